@@ -22,7 +22,7 @@ from annealer import gset_graphs
 from likelihood import measure, read
 
 import boltzkit as bk
-from boltzkit.estimators.annealer_inputs import Problem
+from boltzkit.estimators.graphs.annealer_inputs import Problem
 from boltzkit.kernels.backends import backend_for
 from boltzkit.sampling.gibbs import Chains
 from boltzkit.sampling.sweeper import Sweeper, random_states

@@ -31,7 +31,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
 import boltzkit as bk
-from boltzkit.estimators.layered import N_DRAWS
+from boltzkit.estimators.deep.layered import N_DRAWS
 from boltzkit.io.data import read_data, write_data
 
 USUAL_ROWS = 2000

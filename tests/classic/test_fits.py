@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier
 
 import boltzkit as bk
-from boltzkit.estimators import budget, resumable
+from boltzkit.estimators.common import budget, resumable
 from boltzkit.nets import training
 
 ALL = CLASSIFIERS + REGRESSORS

@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import boltzkit as bk
-from boltzkit.estimators.encoding import Summary
+from boltzkit.estimators.columns.encoding import Summary
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, bool])
@@ -32,7 +32,9 @@ def test_a_perceptron_learns_the_same_from_stored_cells(rule, n_classes, column_
     y = (X @ random.normal(size=(60, n_classes)) + random.normal(size=(700, n_classes))).argmax(1)
     model = bk.Perceptron(rule, n_iter=8, column_types=column_types, random_state=0)
     dense = model.fit(X, y).coef_, model.intercept_, model.n_iter_
-    monkeypatch.setattr("boltzkit.estimators.inputs._BLOCK_CELLS", 1000)  # so that this counts as a large matrix
-    monkeypatch.setattr("boltzkit.estimators.perceptron.correct_mistakes", None)
+    monkeypatch.setattr(
+        "boltzkit.estimators.supervised.inputs._BLOCK_CELLS", 1000
+    )  # so that this counts as a large matrix
+    monkeypatch.setattr("boltzkit.estimators.supervised.perceptron.correct_mistakes", None)
     for ours, wanted in zip((model.fit(X, y).coef_, model.intercept_, model.n_iter_), dense, strict=True):
         assert_allclose(ours, wanted, rtol=1e-5, atol=1e-5)

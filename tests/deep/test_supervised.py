@@ -151,7 +151,7 @@ def test_a_process_of_several_outputs_and_more_rows_than_anchors(monkeypatch):
 @pytest.mark.parametrize(("head", "stage"), [("linear", 1), ("linear", 2), ("linear", 3), ("gp", 2), ("gp", 4)])
 def test_resuming_from_any_stage_ends_as_an_unbroken_fit(head, stage, tmp_path, monkeypatch):
     monkeypatch.setattr("boltzkit.nets.training._STRETCH_SECONDS", 0)
-    monkeypatch.setattr("boltzkit.estimators.dbn_regressor._PROCESS_STEPS", 5)
+    monkeypatch.setattr("boltzkit.estimators.deep.dbn_regressor._PROCESS_STEPS", 5)
     (X, y), model = arc(100), bk.DBNRegressor(head=head, **QUICK)
     interrupted(model, stage, X, only(y, 60, np.nan), checkpoint=tmp_path / "c")
     resumed, unbroken = bk.load(tmp_path / "c").resume(X, only(y, 60, np.nan)), clone(model).fit(X, only(y, 60, np.nan))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from detection.samples import scene, write_voc, xml
 
-from boltzkit.estimators.scenes import EmptyBoxWarning, boxes_on, list_pictures, list_scenes
-from boltzkit.estimators.voc import read_voc
+from boltzkit.estimators.vision.scenes import EmptyBoxWarning, boxes_on, list_pictures, list_scenes
+from boltzkit.estimators.vision.voc import read_voc
 
 BOX = [[4, 9, 30, 40]]
 CLEAN = xml(BOX, ["Bär"])

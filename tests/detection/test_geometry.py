@@ -6,7 +6,7 @@ import torch
 from detection.samples import scene, tiny_backbone
 from numpy.testing import assert_allclose, assert_array_equal
 
-from boltzkit.estimators.proposals import propose, warp
+from boltzkit.estimators.vision.proposals import propose, warp
 from boltzkit.nets import boxes as geometry
 from boltzkit.nets.regions import Describer, training_regions, trunk_of
 

@@ -93,7 +93,7 @@ def exported(tmp_path):
     return export_and_run
 
 
-pytestmark = pytest.mark.filterwarnings("ignore::boltzkit.estimators.schema.IgnoredColumnsWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::boltzkit.estimators.columns.schema.IgnoredColumnsWarning")
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_pixels_in_other_units_are_refused():
 
 
 def test_a_folder_of_mixed_pictures(tmp_path, monkeypatch):
-    monkeypatch.setattr("boltzkit.estimators.picture_rows._MOST_KEPT_CELLS", 5000)  # most are read at each pass
+    monkeypatch.setattr("boltzkit.estimators.vision.picture_rows._MOST_KEPT_CELLS", 5000)  # most are read at each pass
     for number, path in enumerate(sorted(write_folder(tmp_path, X, y).rglob("*.png"))):
         with Image.open(path) as image:
             changed = image.convert(["L", "RGBA", "P"][number % 3]).resize((16 + number % 5, 20 - number % 4))

@@ -8,8 +8,8 @@ import pytest
 from images.samples import stripes, write_folder
 from PIL import Image
 
-from boltzkit.estimators.picture_folders import list_pictures, with_labels
-from boltzkit.estimators.pictures import read_picture
+from boltzkit.estimators.vision.picture_folders import list_pictures, with_labels
+from boltzkit.estimators.vision.pictures import read_picture
 
 COLOUR = stripes(1)[0][0, :12]
 GREY = COLOUR[..., :1]

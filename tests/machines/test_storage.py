@@ -99,7 +99,7 @@ def test_resuming_refuses_other_data_or_settings(monkeypatch):
 
 
 def test_a_long_fit_leaves_checkpoints_on_its_way(tmp_path, monkeypatch):
-    monkeypatch.setattr("boltzkit.estimators.resumable.CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr("boltzkit.estimators.common.resumable.CHECKPOINT_SECONDS", -1)
     bm = bk.BoltzmannMachine(0, algorithm="persistent", n_iter=4, weight_decay=0.1, random_state=0)
     bm.fit(ROWS, checkpoint=tmp_path / "checkpoint")
     assert_array_equal(bk.load(tmp_path / "checkpoint").resume(ROWS).couplings_, bm.couplings_)

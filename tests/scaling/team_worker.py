@@ -14,7 +14,7 @@ from torch import nn
 import boltzkit as bk
 from boltzkit import team
 from boltzkit.cli.app import run
-from boltzkit.estimators import resumable
+from boltzkit.estimators.common import resumable
 from boltzkit.learning.fit import Fit
 from boltzkit.nets.examples import Examples
 from boltzkit.nets.losses import supervised

@@ -13,7 +13,7 @@ from sturdy.zoo import CASES, answers, data_for, fitted, new
 
 import boltzkit as bk
 from boltzkit.cli.app import run
-from boltzkit.estimators import resumable
+from boltzkit.estimators.common import resumable
 from boltzkit.io.data import write_data
 
 resource = pytest.importorskip("resource")

@@ -32,7 +32,7 @@ def replace(monkeypatch):
 
     def replace(library, stand_in=None):
         monkeypatch.setitem(sys.modules, library, stand_in)
-        for user in ("boltzkit.nets.gaussian_process", "boltzkit.estimators.proposals"):
+        for user in ("boltzkit.nets.gaussian_process", "boltzkit.estimators.vision.proposals"):
             monkeypatch.delitem(sys.modules, user, raising=False)
         monkeypatch.setattr("boltzkit.learning.trainer.Trainer.__init__", None)
         monkeypatch.setattr("boltzkit.nets.resnet.ResNet.from_pretrained", None)

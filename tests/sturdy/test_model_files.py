@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sturdy.zoo import CASES, answers, data_for, fitted, new
 
 import boltzkit as bk
-from boltzkit.estimators.model_file import _digest
+from boltzkit.estimators.common.model_file import _digest
 
 REPEATABLY = settings(derandomize=True, database=None, deadline=None)
 

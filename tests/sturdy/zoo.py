@@ -61,7 +61,7 @@ def new(name, seed=0):
 def stand_ins():
     """No download, and a short run of the Gaussian process."""
     return patch.object(ResNet, "from_pretrained", tiny_backbone), patch(
-        "boltzkit.estimators.dbn_regressor._PROCESS_STEPS", 3
+        "boltzkit.estimators.deep.dbn_regressor._PROCESS_STEPS", 3
     )
 
 

@@ -9,7 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import boltzkit as bk
-from boltzkit.estimators.schema import IgnoredColumnsWarning
+from boltzkit.estimators.columns.schema import IgnoredColumnsWarning
 
 SIZE = np.random.default_rng(0).normal(size=60)
 CODES = pd.Series(np.arange(60) % 3)

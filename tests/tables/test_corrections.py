@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 from scipy.sparse import csr_array
 
 import boltzkit as bk
-from boltzkit.estimators import corrections
+from boltzkit.estimators.restricted import corrections
 
 
 def shop(n_rows, seed):

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import boltzkit as bk
-from boltzkit.estimators import imputer
+from boltzkit.estimators.restricted import imputer
 
 IGNORED = {"id": "ignore", "note": "ignore"}
 QUICK = {"n_components": 32, "n_iter": 100, "batch_size": 100, "random_state": 0}

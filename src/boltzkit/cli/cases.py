@@ -123,21 +123,21 @@ def labels_beside(path: Path) -> Path | None:
 
 
 def is_voc(path: Path) -> bool:
-    from boltzkit.estimators.voc import annotations_in
+    from boltzkit.estimators.vision.voc import annotations_in
 
     return path.is_dir() and bool(annotations_in(path))
 
 
 def read_folder(path: Path, marker: str | None = None) -> Cases:
     """A subfolder for each class."""
-    from boltzkit.estimators.picture_folders import with_labels
+    from boltzkit.estimators.vision.picture_folders import with_labels
 
     return _unmarked(_of_files(path, *with_labels(path, None)), marker)
 
 
 def read_scenes(path: Path, for_test: bool) -> Cases:
     """A Pascal VOC folder or list. The target of a picture is its XML file."""
-    from boltzkit.estimators.scenes import EmptyBoxWarning, list_scenes
+    from boltzkit.estimators.vision.scenes import EmptyBoxWarning, list_scenes
 
     with warnings.catch_warnings(action="ignore", category=EmptyBoxWarning):  # the model warns when it reads them
         scenes = list_scenes(path, None, for_test)
@@ -170,8 +170,8 @@ def as_pictures(rows: Any, shape: tuple[int, ...] | None, path: Path) -> Any:
 def cases_for(model: Any, path: Path, options: ReadOptions, wanted: Wanted, needs_targets: bool) -> Cases:
     """Data for a fitted classifier, regressor or detector. Its target columns never stay among the rows."""
     from boltzkit.estimators.anatomy import finds_objects, takes_pictures
-    from boltzkit.estimators.picture_folders import list_pictures
-    from boltzkit.estimators.scenes import list_pictures as list_views
+    from boltzkit.estimators.vision.picture_folders import list_pictures
+    from boltzkit.estimators.vision.scenes import list_pictures as list_views
     from boltzkit.io.labels import with_numbers
 
     source = getattr(model, "source_", {})

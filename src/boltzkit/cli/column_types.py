@@ -10,7 +10,7 @@ from boltzkit.io.model_columns import IGNORED, column_names, column_types, has_c
 
 def parse_column_types(pairs: list[str], rows: Any) -> dict[Any, str]:
     """By name if the rows have names, and otherwise by position."""
-    from boltzkit.estimators.mixed_encoding import COLUMN_TYPES
+    from boltzkit.estimators.columns.mixed_encoding import COLUMN_TYPES
 
     keys, types = list(getattr(rows, "columns", range(rows.shape[1]))), {}
     for pair in pairs:

@@ -240,7 +240,7 @@ def _tell_plan(estimator: Any, lesson: Lesson, name: str, was_chosen: bool) -> N
 
 
 def _train(estimator: Any, lesson: Lesson, checkpoint: Path, resume: bool) -> None:
-    from boltzkit.estimators.schema import IgnoredColumnsWarning
+    from boltzkit.estimators.columns.schema import IgnoredColumnsWarning
 
     keeping = {"checkpoint": checkpoint} if hasattr(estimator, "resume") else {}
     try:

@@ -32,7 +32,7 @@ def open_data(path: Path, options: ReadOptions, model: Any = None) -> Dataset:
 
 def open_model(path: Path, ability: str = "save") -> Any:
     path.open("rb").close()  # a wrong name should not wait for torch
-    from boltzkit.estimators.model_file import load
+    from boltzkit.estimators.common.model_file import load
 
     model = load(path)
     if not hasattr(model, ability):

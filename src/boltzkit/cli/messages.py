@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import typer
 
-from boltzkit.estimators.progress import progress_bar
+from boltzkit.estimators.common.progress import progress_bar
 from boltzkit.team import leads
 
 

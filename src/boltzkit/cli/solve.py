@@ -30,7 +30,7 @@ def solve(
     device: Annotated[str, typer.Option(metavar="NAME", help="A torch device, such as cpu or cuda.")] = "auto",
 ) -> None:
     """Find the largest cut of a graph, or the lowest energy of a QUBO or Ising problem."""
-    from boltzkit.estimators.annealer import Annealer
+    from boltzkit.estimators.graphs.annealer import Annealer
     from boltzkit.io.problems import read_problem
 
     if plot is not None and plot.suffix.lower() not in _PLOT_SUFFIXES:

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from boltzkit.estimators.curve import Curve
-from boltzkit.estimators.encoding import Encoding
-from boltzkit.estimators.levels import Levels
-from boltzkit.estimators.mixed_encoding import MixedEncoding
+from boltzkit.estimators.columns.curve import Curve
+from boltzkit.estimators.columns.encoding import Encoding
+from boltzkit.estimators.columns.levels import Levels
+from boltzkit.estimators.columns.mixed_encoding import MixedEncoding
 
 _MOST_SPREADS = 1e4  # from zero; further out, rounding to float32 moves a value by a thousandth of the spread
 _TAIL = np.sinh(np.r_[np.arange(0.01, 3, 0.02), np.arange(3, 14.7, 0.1)])  # distances past a curve's ends, in cells

@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 import boltzkit
 from boltzkit.atomic import check_writable, replacing
 from boltzkit.estimators.anatomy import finds_objects, predicts, schema_of
-from boltzkit.estimators.fitted_dbn import FittedDBN
-from boltzkit.estimators.fitted_rbm import FittedRBM
-from boltzkit.estimators.imputer import RBMImputer
+from boltzkit.estimators.deep.fitted_dbn import FittedDBN
+from boltzkit.estimators.restricted.fitted_rbm import FittedRBM
+from boltzkit.estimators.restricted.imputer import RBMImputer
 from boltzkit.export.modules import RegionScorer, Whole
 from boltzkit.extras import needs_extra
 from boltzkit.io.model_columns import column_names, modelled_columns

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from boltzkit.estimators.anatomy import encoding_of, inputs_of, region_side, takes_pictures, targets_of
-from boltzkit.estimators.fitted_dbn import FittedDBN
-from boltzkit.estimators.fitted_rbm import FittedRBM
-from boltzkit.estimators.slot_inputs import SlotInputs
-from boltzkit.estimators.standardised import Standardised
-from boltzkit.estimators.targets import Quantities
+from boltzkit.estimators.deep.fitted_dbn import FittedDBN
+from boltzkit.estimators.deep.slot_inputs import SlotInputs
+from boltzkit.estimators.restricted.fitted_rbm import FittedRBM
+from boltzkit.estimators.supervised.standardised import Standardised
+from boltzkit.estimators.supervised.targets import Quantities
 from boltzkit.export.cells import cells_module, outgrows_float32
 from boltzkit.export.slots import TracedLayer
 from boltzkit.io.model_columns import column_types

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from PIL import Image
 
-from boltzkit.estimators.pictures import read_picture
+from boltzkit.estimators.vision.pictures import read_picture
 from boltzkit.io.arrays import as_numbers
 from boltzkit.io.frames import take_rows
 from boltzkit.io.images import as_pictures, brightness, png_grid

@@ -1,0 +1,1 @@
+"""Between a user's tables and the numbers that models read."""

@@ -1,0 +1,1 @@
+"""What all estimators share: settings, time limits, checkpoints and model files."""

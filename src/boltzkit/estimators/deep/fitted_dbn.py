@@ -1,0 +1,120 @@
+"""What a fitted deep belief network answers. ``dbn.py`` adds the fitting."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils import check_array, check_scalar
+
+from boltzkit.estimators.columns.tables import blocks
+from boltzkit.estimators.common.settings import seed_for
+from boltzkit.estimators.deep.layered import N_DRAWS, Layered
+from boltzkit.estimators.restricted.fitted_rbm import MOST_SAMPLED_CELLS
+from boltzkit.estimators.restricted.rbm import RBM
+from boltzkit.evaluation.likelihood import mean_over_greys
+from boltzkit.evaluation.partition import LogPartition
+from boltzkit.kernels.devices import device_for
+from boltzkit.kernels.streams import derive
+from boltzkit.nets.belief import BeliefNetwork
+from boltzkit.nets.cost import cpu_seconds
+from boltzkit.nets.seeding import seeded
+from boltzkit.nets.weights import converted
+
+
+class FittedDBN(Layered):
+    top_: RBM
+    network_: BeliefNetwork
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def _network(self, n_rows: int, dtype: torch.dtype) -> tuple[Any, torch.device]:
+        device = device_for(self.device, cpu_seconds(n_rows * float(np.dot(self._widths[1:], self._widths[:-1]))))
+        return converted(self.network_, device, dtype), device
+
+    @torch.no_grad()
+    def transform(self, X: Any) -> np.ndarray:
+        """The top layer's means, passed up by the recognition weights. Gaps are first filled by mean field.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, hidden_layer_sizes[-1]), float32 for float32 input and otherwise float64
+        """
+        table = self._table(X)
+        dtype = torch.float32 if table.dtype == np.float32 else torch.float64
+        network, device = self._network(table.shape[0], dtype)
+        features = torch.empty(table.shape[0], self._n_features_out, dtype=dtype)
+        for rows, block in blocks(table, max(self._widths)):
+            features[rows] = network(network.fill(self._inputs.slots(block, dtype).to(device))).cpu()
+        return features.numpy()
+
+    @torch.no_grad()
+    def inverse_transform(self, X: Any) -> Any:
+        """The rows that these top-layer means generate: mean numbers, and the likeliest labels.
+
+        Returns
+        -------
+        rows in the units and container of the training data
+        """
+        self._check_fitted()
+        features, encoding = check_array(X, dtype=np.float32), self._inputs.encoding
+        if features.shape[1] != self._n_features_out or features.min() < 0 or features.max() > 1:
+            raise ValueError(f"X must be like the result of transform: {self._n_features_out} columns from 0 to 1.")
+        network, device = self._network(len(features), torch.float32)
+        values = np.empty((len(features), len(encoding.types)))
+        for rows, block in blocks(features, max(self._widths)):
+            means = network.reconstruct(torch.tensor(block).to(device)).cpu().numpy()
+            values[rows] = encoding.guess(means, np.ones(values[rows].shape, bool), expected=True)
+        return self._inputs.schema.new_table(values)
+
+    @torch.no_grad()
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+        """Samples of the top RBM's equilibrium, passed down, in the units, dtypes and container of the training data.
+
+        Parameters
+        ----------
+        random_state : int or RandomState, optional
+            By default the estimator's, so an integer there gives the same rows on every call.
+        """
+        self._check_fitted()
+        if len(self.rbms_) == 1:
+            return self.top_.sample(n_samples, random_state=seed_for(self, random_state) % 2**32)
+        most = MOST_SAMPLED_CELLS // max(self._widths)
+        check_scalar(n_samples, "n_samples", (int, np.integer), min_val=1, max_val=most)
+        seed, top = seed_for(self, random_state), self.top_._equilibrium()
+        states = top.sample(n_samples, torch.full((self._widths[-2],), torch.nan).to(top.backend.device), seed)[0]
+        with seeded(derive(seed, 3)):
+            levels, means = self.network_.generate(states.float())
+        return self._inputs.schema.new_table(self._inputs.encoding.draw(levels[0].numpy(), means.numpy(), seed))
+
+    def impute(self, X: Any, expected: bool = False, n_draws: int | None = None, random_state: Any = None) -> Any:
+        """``RBM.impute`` of the first layer, in which, unlike in the whole, the gaps' distribution can be sampled."""
+        self._check_fitted()
+        return self.rbms_[0].impute(X, expected, n_draws, seed_for(self, random_state) % 2**32)
+
+    def log_partition(self) -> LogPartition:
+        """log Z of the top RBM, which is that of the whole."""
+        self._check_fitted()
+        return self.top_.log_partition()
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """An estimate of a **lower bound** on each row's log p(x), in nats, with missing cells summed over.
+
+        It weighs 16 draws of the hidden layers from the recognition weights, and takes the pessimistic log Z. The
+        draws depend on the row alone. The units are those of ``RBM.score_samples``.
+        """
+        table, inputs = self._table(X), self._inputs
+        if len(self.rbms_) == 1:
+            return self.top_.score_samples(X)
+        network, device = self._network(N_DRAWS * table.shape[0], torch.float64)
+
+        @torch.no_grad()
+        def log_masses(cells: np.ndarray) -> np.ndarray:
+            slots = inputs.layer.expand(torch.from_numpy(cells)).to(device)
+            return network.log_mass_bound(slots, list(self._uniforms(cells, self._widths[1:-1], device))).cpu().numpy()
+
+        scores = np.empty(table.shape[0])
+        for rows, block in blocks(table, N_DRAWS * max(self._widths) // 2):
+            masses = mean_over_greys(inputs.layer, inputs.cells(block, torch.float64), log_masses)
+            scores[rows] = masses - self.log_partition().pessimistic + inputs.encoding.log_volumes(block)
+        return scores

@@ -1,0 +1,1 @@
+"""Models that are one graph of binary units, and the annealer."""

@@ -1,0 +1,1 @@
+"""What classifiers and regressors share, and the classic ones."""

@@ -1,0 +1,128 @@
+"""From a user's X to a network's input tensors."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor, nn
+
+from boltzkit.estimators.columns.encoding import refuse_infinity
+from boltzkit.estimators.columns.schema import Schema
+from boltzkit.estimators.columns.tables import blocks, dense_rows
+
+_BLOCK_CELLS, _MOST_KEPT_CELLS = 2**20, 2**27
+
+
+class InfiniteCell(ValueError):
+    """From ``encode``, which does not know where in the table its block lies."""
+
+
+class InputRows(ABC):
+    """Rows that are encoded when they are asked for."""
+
+    dtype = torch.float32  # of predictions
+    width: int  # the numbers in one encoded row
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def read(self, rows: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor: ...
+
+    def blocks(self, dtype: torch.dtype = torch.float32, width: int = 0) -> Iterator[tuple[slice, Tensor]]:
+        """All rows, a bounded number at a time. ``width`` is that of whatever else the caller makes for each."""
+        size = max(_BLOCK_CELLS // max(self.width, width), 1)
+        for first in range(0, len(self), size):
+            rows = slice(first, first + size)
+            yield rows, self._read_run(rows, dtype)
+
+    def _read_run(self, rows: slice, dtype: torch.dtype) -> Tensor:
+        return self.read(np.arange(*rows.indices(len(self))), dtype)
+
+    def reader(self) -> Callable[[np.ndarray], Tensor]:
+        """``read`` for many passes: from one encoded copy, if that takes little memory."""
+        if len(self) * self.width > _MOST_KEPT_CELLS:
+            return self.read
+        kept = torch.empty(len(self), *self.read(np.arange(1)).shape[1:], dtype=torch.float32)
+        for rows, block in self.blocks():
+            kept[rows] = block
+        return lambda rows: kept.index_select(0, torch.from_numpy(rows))
+
+    def fingerprint(self) -> str:
+        """A hash of rows from all over the data: quick, whatever its size."""
+        rows = np.linspace(0, len(self) - 1, min(len(self), max(_BLOCK_CELLS // 8 // self.width, 2))).astype(np.int64)
+        return hashlib.sha256(str(len(self)).encode() + self.read(rows).numpy().tobytes()).hexdigest()
+
+
+class Inputs(ABC):
+    """What fitting learned about the form of X."""
+
+    @abstractmethod
+    def rows(self, estimator: Any, X: Any) -> InputRows:
+        """Raises a clear error for an ``X`` that is unlike the training data."""
+
+    def sparse_products(self, rows: Any, layer: nn.Module) -> Iterator[np.ndarray] | None:
+        """Blocks of a first layer's outputs, where there is a quicker way to them than to encode the rows."""
+        return None
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]: ...
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: dict[str, Any]) -> Self: ...
+
+
+class TableInputs(Inputs):
+    """For arrays, sparse matrices and DataFrames."""
+
+    schema: Schema
+    width: int
+
+    @abstractmethod
+    def check(self, table: Any) -> None:
+        """Name the first cell, if any, that cannot be encoded."""
+
+    @abstractmethod
+    def encode(self, block: np.ndarray, dtype: torch.dtype) -> Tensor:
+        """From rows of the schema's numbers."""
+
+    def rows(self, estimator: Any, X: Any) -> "TableRows":
+        # scikit-learn's checks take longer than a single row's prediction, and such an array passes them as it is.
+        is_plain = type(X) is np.ndarray and X.dtype.char in "fd" and X.size and self.schema.names is None
+        is_plain = is_plain and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+        table = X if is_plain else self.schema.numbers(estimator, X)
+        self.check(table)
+        return TableRows(table, self)
+
+
+class TableRows(InputRows):
+    def __init__(self, table: Any, inputs: TableInputs) -> None:
+        self.table, self._inputs, self.width = table, inputs, inputs.width
+        self.dtype = torch.float32 if table.dtype == np.float32 else torch.float64
+
+    def __len__(self) -> int:
+        return self.table.shape[0]
+
+    def read(self, rows: np.ndarray | slice, dtype: torch.dtype = torch.float32) -> Tensor:
+        try:
+            return self._inputs.encode(dense_rows(self.table, rows), dtype)
+        except InfiniteCell:
+            for place, block in blocks(self.table):
+                refuse_infinity(block, place.start, self._inputs.schema.names)
+            raise
+
+    def _read_run(self, rows: slice, dtype: torch.dtype) -> Tensor:
+        return self.read(rows, dtype)
+
+    @property
+    def stays_sparse(self) -> bool:
+        """Whether a dense copy would be large, and mostly zeros."""
+        return scipy.sparse.issparse(self.table) and len(self) * self.width > max(4 * self.table.nnz, _BLOCK_CELLS)
+
+    def reader(self) -> Callable[[np.ndarray], Tensor]:
+        return self.read if self.stays_sparse else super().reader()

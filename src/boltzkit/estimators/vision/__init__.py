@@ -1,0 +1,1 @@
+"""Classifying pictures, and finding objects in them."""

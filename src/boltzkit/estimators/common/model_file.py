@@ -139,5 +139,5 @@ def _digest(model: str, arrays: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(model.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.name} {list(array.shape)}".encode())
-        digest.update(array.tobytes())
+        digest.update(array.data)
     return digest.hexdigest()

@@ -27,6 +27,23 @@ def test_inference_mode_changes_nothing(model, rows, tmp_path):
     assert_allclose(found, answers(clone(model).fit(rows, Y), rows))
 
 
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        *CASES,
+        (bk.RBFClassifier(5, random_state=0), X),
+        (bk.DBMClassifier((4, 3), n_iter=2, pretrain_iter=1, random_state=0), X),
+        (bk.MLPClassifier(mixed_precision=True, n_iter=5, random_state=0), X),
+    ],
+)
+def test_a_callers_autocast_changes_nothing(model, rows):
+    rows = rows.astype(np.float32)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = answers(clone(model).fit(rows, Y), rows)
+        assert torch.is_autocast_enabled("cpu")
+    assert_allclose(found, answers(clone(model).fit(rows, Y), rows))
+
+
 @pytest.mark.parametrize(("model", "rows"), CASES[:3])
 def test_the_default_dtype_may_be_float64(model, rows):
     torch.set_default_dtype(torch.float64)

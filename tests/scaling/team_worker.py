@@ -38,7 +38,14 @@ def trained(normalises):
     torch.manual_seed(0)
     network = nn.Sequential(nn.BatchNorm1d(16) if normalises else nn.Identity(), nn.Linear(16, 4))
     examples = Examples(lambda rows: torch.from_numpy(ROWS[rows, :16]), torch.from_numpy(CLASSES[:301]), np.arange(301))
-    training = Training(network, examples, supervised(), Plan(20, 51, 0.1, "sgd"), 0, torch.device("cpu"))
+    training = Training(network, examples, supervised(), Plan(20, 51, 0.1), 0, torch.device("cpu"))
+
+    def descend(rate, _):
+        """Adam's steps would hide a gradient of the wrong size."""
+        for values in network.parameters():
+            values.data -= 10 * rate * values.grad
+
+    training._optimizer.step = descend
     while not training.done:
         training.advance()
     return network.state_dict()

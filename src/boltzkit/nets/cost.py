@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 _PRODUCTS_A_SECOND = 5e10  # multiply-adds on two cores, roughly
 _FEWEST_PRODUCTS_TO_MIX = 2e7  # in a batch; below this, converting costs more than it saves
+_MOST_PRODUCTS_BY_HAND = 1.2e8  # below this, autograd does
 
 
 def count_products(network: nn.Module, example: Tensor) -> float:
@@ -31,8 +32,8 @@ def cpu_seconds(n_products: float) -> float:
     return n_products / _PRODUCTS_A_SECOND
 
 
-def gains_from_bfloat16(device: torch.device, products_in_batch: float) -> bool:
-    if products_in_batch < _FEWEST_PRODUCTS_TO_MIX:
+def gains_from_bfloat16(device: torch.device, products_in_batch: float, is_by_hand: bool = False) -> bool:
+    if products_in_batch < (_MOST_PRODUCTS_BY_HAND if is_by_hand and device.type == "cpu" else _FEWEST_PRODUCTS_TO_MIX):
         return False
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

@@ -5,20 +5,15 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-import scipy.special
 from torch import Tensor, nn
 
+from boltzkit.nets.chain import Chain
 from boltzkit.nets.dropout import Dropout
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": partial(nn.ReLU, inplace=True),
     "tanh": nn.Tanh,
     "sigmoid": nn.Sigmoid,
-}
-_IN_PLACE: dict[type, Callable[..., np.ndarray]] = {
-    nn.ReLU: partial(np.maximum, 0),
-    nn.Tanh: np.tanh,
-    nn.Sigmoid: scipy.special.expit,
 }
 
 
@@ -38,15 +33,5 @@ class Dense(nn.Sequential):
                 input = layer(input)
         return input
 
-    def in_numpy(self, values: np.ndarray, n_done: int = 0) -> np.ndarray:
-        """The prediction, on a CPU. NumPy's calls are cheaper than PyTorch's, and its products twice as fast on AMD.
-
-        ``values`` may be the outputs of the first ``n_done`` modules, and are then overwritten.
-        """
-        for layer in list(self)[n_done:]:
-            if isinstance(layer, nn.Linear):
-                values = values @ layer.weight.detach().numpy().T
-                values += layer.bias.detach().numpy()
-            elif not isinstance(layer, Dropout):
-                _IN_PLACE[type(layer)](values, out=values)
-        return values
+    def in_numpy(self, values: np.ndarray) -> np.ndarray:
+        return Chain(self)(values)

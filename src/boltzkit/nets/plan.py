@@ -8,7 +8,7 @@ class Plan:
     n_steps: int
     batch_size: int  # of labelled rows
     learning_rate: float  # at its peak
-    optimizer: str = "adam"  # or "sgd", or "muon", which leaves biases and gains to Adam
+    optimizer: str = "adam"  # or "muon", which leaves biases and gains to Adam
     weight_decay: float = 0.0  # on matrices and filters, not on biases
     rate_factors: dict[str, float] = field(default_factory=dict)  # by the start of a parameter's name
     warm_up: float = 0.05  # as a share of the run

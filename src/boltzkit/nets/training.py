@@ -1,9 +1,10 @@
 """The one loop that trains every network by backpropagation."""
 
 import math
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,9 +15,10 @@ from boltzkit.kernels.cpu.jit import working_time
 from boltzkit.kernels.cpu.rows import shuffle
 from boltzkit.kernels.streams import derive
 from boltzkit.learning.interrupts import uninterrupted
+from boltzkit.nets.chain import numpy_form
 from boltzkit.nets.examples import Examples
-from boltzkit.nets.losses import Loss
-from boltzkit.nets.optimizers import Optimizer
+from boltzkit.nets.losses import ByHand, Loss
+from boltzkit.nets.optimizers import Optimizer, SerialAdam
 from boltzkit.nets.plan import Plan
 from boltzkit.nets.seeding import reseed, seeded
 from boltzkit.nets.watch import FEWEST_ROWS_TO_WATCH, Watch
@@ -39,6 +41,7 @@ class Training:
 
     history: list[dict[str, float]]
     _losses: list[float]  # since the last point of the history
+    _by_hand: ByHand | None
     _optimizer: Optimizer
     _watch: Watch | None
 
@@ -71,7 +74,10 @@ class Training:
         plan = self._team.first(plan)
         self.plan, self.n_steps, self.progress = plan, 0, float(plan.n_steps == 0)
         self.history, self._losses = [], []
-        self._optimizer, self._zero_time = Optimizer(self.network, plan), working_time()
+        is_by_hand = hasattr(self._loss, "by_hand") and self._device.type == "cpu" and not plan.mixed_precision
+        self._by_hand = cast(Any, self._loss).by_hand(self.network) if is_by_hand else None
+        self._optimizer = (SerialAdam if self._by_hand else Optimizer)(self.network, plan)
+        self._zero_time = working_time()
         watches = plan.watches and len(self._examples.labelled) >= FEWEST_ROWS_TO_WATCH
         self._watch = Watch(self._examples, derive(self._seed, 0), []) if watches else None
 
@@ -113,19 +119,22 @@ class Training:
             return
         elapsed = self._team.first(self._elapsed)
         until = elapsed + _STRETCH_SECONDS
-        holding = uninterrupted() if self._pace < _LONGEST_HELD_STEP else nullcontext()
-        with seeded(0, self._device), torch.enable_grad(), holding:
+        # Ctrl-C waits for the whole stretch if steps are short, and otherwise only for an update.
+        stretch, update = (
+            (uninterrupted, nullcontext) if self._pace < _LONGEST_HELD_STEP else (nullcontext, uninterrupted)
+        )
+        with seeded(0, self._device), torch.enable_grad(), stretch():
             try:
                 self.network.train()
                 while not (self.done or self._owes_look or elapsed > until):
-                    before, elapsed = elapsed, self._step()
+                    before, elapsed = elapsed, self._step(update)
                     self._pace = elapsed - before
                 self._average_buffers()
             finally:
                 self.network.eval()
                 self._optimizer.forget_gradients()
 
-    def _step(self) -> float:
+    def _step(self, holding: Callable[[], Any]) -> float:
         """Returns the time since the run began."""
         plan, rows = self.plan, self._watch.others if self._watch else self._examples.labelled
         size = min(plan.batch_size, len(rows))
@@ -133,23 +142,28 @@ class Training:
         seed, share = derive(self._seed, 2, self.n_steps), 1.0
         if self._team.size > 1:
             seed, (picks, share) = derive(seed, self._team.rank), self._own_part(picks)
-        inputs, targets = self._examples.batch(rows[picks], self._device)
         reseed(seed, self._device)
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=plan.mixed_precision):
-            loss = self._loss(self.network, inputs, targets, self.progress)
-        torch.clear_autocast_cache()  # inside another autocast, the bfloat16 copies would outlive this step
         self._optimizer.forget_gradients()
-        if self._team.size == 1:
-            loss.backward()
-            value, elapsed = loss.item(), self._elapsed
-        else:
-            value, elapsed = self._backward_together(share * loss)
+        value = self._find_gradients(rows[picks])
+        value, elapsed = (value, self._elapsed) if self._team.size == 1 else self._sum_gradients(value, share)
         if not math.isfinite(value):
             raise ValueError("Training diverged. Lower learning_rate, or leave it at 'auto'.")
-        with uninterrupted():
+        with holding():
             self._optimizer.step(plan.rate(self.progress), self.n_steps)
             self._count_step(value, elapsed)
         return elapsed
+
+    def _find_gradients(self, rows: np.ndarray) -> float:
+        """Returns the loss."""
+        inputs, targets = self._examples.batch(rows, self._device)
+        if self._by_hand:
+            with np.errstate(all="ignore"):  # a run that diverges is told by its loss
+                return self._by_hand(inputs.numpy(), targets.numpy(), self.progress)
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self.plan.mixed_precision):
+            loss = self._loss(self.network, inputs, targets, self.progress)
+        torch.clear_autocast_cache()  # inside another autocast, the bfloat16 copies would outlive this step
+        loss.backward()
+        return loss.item()
 
     def _own_part(self, picks: np.ndarray) -> tuple[np.ndarray, float]:
         """This process's rows of a batch, and the weight of their loss. Several may take one part of a small batch."""
@@ -158,12 +172,13 @@ class Training:
         own = picks[part::n_parts]
         return own, len(own) / len(picks) / len(range(part, self._team.size, n_parts))
 
-    def _backward_together(self, loss: torch.Tensor) -> tuple[float, float]:
-        """Sum the gradients. The whole batch's loss and the first process's clock travel with them."""
-        loss.backward()
+    def _sum_gradients(self, loss: float, share: float) -> tuple[float, float]:
+        """The whole batch's loss and the first process's clock travel with them."""
         parameters = [values for values in self.network.parameters() if values.requires_grad]
-        gradients = [torch.zeros_like(values) if values.grad is None else values.grad for values in parameters]
-        facts = [loss.item(), self._elapsed * (self._team.rank == 0), *(each.grad is not None for each in parameters)]
+        gradients = [
+            torch.zeros_like(values) if values.grad is None else values.grad.mul_(share) for values in parameters
+        ]
+        facts = [share * loss, self._elapsed * (self._team.rank == 0), *(each.grad is not None for each in parameters)]
         totals = torch.tensor(facts, device=self._device, dtype=torch.float32)
         self._team.sum([totals, *gradients])
         value, elapsed, *are_used = totals.tolist()
@@ -190,7 +205,8 @@ class Training:
             self._losses = []
 
     def _look(self, watch: Watch) -> None:
-        errors = self._team.first(watch.measure(self.network, self._device))
+        in_numpy = numpy_form(self.network, self._device) if self._by_hand else None
+        errors = self._team.first(watch.measure(self.network, self._device, in_numpy))
         with uninterrupted():
             watch.errors.append(errors)
             if (best := watch.best_progress()) is not None:

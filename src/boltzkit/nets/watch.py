@@ -1,5 +1,7 @@
 """Noticing, on held-out rows, that a run is too long for its data."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import nn
@@ -37,10 +39,15 @@ class Watch:
         return progress >= self._marks[len(self.errors)]
 
     @torch.no_grad()
-    def measure(self, network: nn.Module, device: torch.device) -> np.ndarray:
-        parts = np.array_split(self._rows, -(-len(self._rows) // _ROWS_AT_ONCE))
-        batches = (self._examples.batch(rows, device) for rows in parts)
-        return torch.cat([squared_errors(network(inputs), targets) for inputs, targets in batches]).cpu().numpy()
+    def measure(
+        self, network: nn.Module, device: torch.device, in_numpy: Callable[..., np.ndarray] | None
+    ) -> np.ndarray:
+        errors = []
+        for rows in np.array_split(self._rows, -(-len(self._rows) // _ROWS_AT_ONCE)):
+            inputs, targets = self._examples.batch(rows, device)
+            outputs = torch.from_numpy(in_numpy(inputs.numpy())) if in_numpy else network(inputs)
+            errors.append(squared_errors(outputs, targets))
+        return torch.cat(errors).cpu().numpy()
 
     def best_progress(self) -> float | None:
         """Where the held-out error was lowest, if it has risen since."""

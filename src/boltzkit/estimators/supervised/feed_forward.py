@@ -23,10 +23,12 @@ from boltzkit.estimators.supervised.standardised import Standardised
 from boltzkit.estimators.supervised.targets import as_array
 from boltzkit.kernels.devices import device_for
 from boltzkit.kernels.streams import derive
+from boltzkit.nets.chain import Chain, numpy_form
 from boltzkit.nets.cost import count_products, cpu_seconds, gains_from_bfloat16
 from boltzkit.nets.dense import Dense
 from boltzkit.nets.losses import Loss
 from boltzkit.nets.plan import Plan
+from boltzkit.nets.precision import own_precision
 from boltzkit.nets.seeding import seeded
 from boltzkit.nets.training import Training
 from boltzkit.nets.weights import converted, export_weights, rebuilt
@@ -72,6 +74,7 @@ class FeedForward(Resumable, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
+    @own_precision()
     def fit(self, X: Any, y: Any, *, checkpoint: Checkpoint = None) -> Self:
         """Train from the start. After Ctrl-C, ``resume`` finishes the fit.
 
@@ -84,6 +87,7 @@ class FeedForward(Resumable, BaseEstimator):
         """
         return self._run(self._fitting(X, y, None), checkpoint)
 
+    @own_precision()
     def resume(self, X: Any, y: Any, *, checkpoint: Checkpoint = None) -> Self:
         """Finish an interrupted fit on the same data. Unless ``max_time`` is set, it ends as an unbroken one would."""
         return self._run(self._fitting(X, y, self._interrupted_fit()), checkpoint)
@@ -113,7 +117,9 @@ class FeedForward(Resumable, BaseEstimator):
         """One run of the loop. It chooses the device and the precision, and keeps to ``max_time``."""
         products = 3 * job.learned["_n_products"] * plan.batch_size
         device = device_for(self.device, cpu_seconds(products * plan.n_steps))
-        mixes = chosen(getattr(self, "mixed_precision", "auto"), gains_from_bfloat16(device, products))
+        mixes = chosen(
+            getattr(self, "mixed_precision", "auto"), gains_from_bfloat16(device, products, hasattr(loss, "by_hand"))
+        )
         plan = replace(plan, mixed_precision=mixes, max_time=plan.max_time or job.seconds_left())
         training = Training(network, job.examples, loss, plan, derive(job.seed, 1), device, job.notes.get(stage))
 
@@ -145,20 +151,20 @@ class FeedForward(Resumable, BaseEstimator):
         if not hasattr(self, "network_"):  # scikit-learn's check alone would take as long as a small prediction
             check_is_fitted(self)
 
-    def _outputs(self, X: Any, method: str = "__call__") -> np.ndarray:
+    def _outputs(self, X: Any, method: str = "") -> np.ndarray:
         """The network's, or those of another method of it: float32 for float32 input, and otherwise float64."""
         self._check_fitted()
         rows = self._inputs.rows(self, X)
         device = device_for(self.device, cpu_seconds(self._n_products * len(rows)))
-        network = converted(self.network_, device, rows.dtype)
-        if isinstance(network, Dense) and device.type == "cpu" and method == "__call__":
-            if products := self._inputs.sparse_products(rows, network[1]):
-                return np.concatenate([network.in_numpy(block, n_done=2) for block in products])
+        network: Any = converted(self.network_, device, rows.dtype)
+        if in_numpy := numpy_form(network, device, method):
+            if isinstance(network, Dense) and (products := self._inputs.sparse_products(rows, network[1])):
+                return np.concatenate(list(map(Chain(list(network)[2:]), products)))
             blocks = rows.blocks(rows.dtype, 4 * network.width)  # so that a block stays in the cache
-            return np.concatenate([network.in_numpy(block.numpy()) for _, block in blocks])
-        blocks = rows.blocks(rows.dtype, _WIDEST_LAYER)
-        with torch.no_grad():
-            return np.concatenate([getattr(network, method)(block.to(device)).cpu().numpy() for _, block in blocks])
+            return np.concatenate([in_numpy(block.numpy()) for _, block in blocks])
+        work, blocks = getattr(network, method) if method else network, rows.blocks(rows.dtype, _WIDEST_LAYER)
+        with torch.no_grad(), own_precision():
+            return np.concatenate([work(block.to(device)).cpu().numpy() for _, block in blocks])
 
     def _export_state(self) -> dict[str, Any]:
         if not self._paused:

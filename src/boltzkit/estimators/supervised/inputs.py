@@ -47,10 +47,10 @@ class InputRows(ABC):
         """``read`` for many passes: from one encoded copy, if that takes little memory."""
         if len(self) * self.width > _MOST_KEPT_CELLS:
             return self.read
-        kept = torch.empty(len(self), *self.read(np.arange(1)).shape[1:], dtype=torch.float32)
+        kept = np.empty((len(self), *self.read(np.arange(1)).shape[1:]), np.float32)
         for rows, block in self.blocks():
-            kept[rows] = block
-        return lambda rows: kept.index_select(0, torch.from_numpy(rows))
+            kept[rows] = block.numpy()
+        return lambda rows: torch.from_numpy(kept.take(rows, 0))
 
     def fingerprint(self) -> str:
         """A hash of rows from all over the data: quick, whatever its size."""

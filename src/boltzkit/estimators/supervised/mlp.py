@@ -19,7 +19,7 @@ from boltzkit.estimators.supervised.predictors import Classifier, Regressor
 from boltzkit.estimators.supervised.standardised import Standardised
 from boltzkit.kernels.cpu.rows import shuffle
 from boltzkit.nets.dense import ACTIVATIONS, Dense
-from boltzkit.nets.losses import doubting, supervised
+from boltzkit.nets.losses import DenseLoss
 from boltzkit.nets.plan import Plan
 
 _FEWEST_STEPS = 100
@@ -158,8 +158,7 @@ class MLP(FeedForward):
             weight_decay=chosen(self.weight_decay, min(0.3, 1.5 / (rate * max(n_steps, 1)))),
             watches=self.n_iter == "auto",
         )
-        loss = supervised() if job.targets.is_floating_point() else doubting(job.targets[job.labelled], _DOUBT)
-        yield from self._train(job, network, loss, plan)
+        yield from self._train(job, network, DenseLoss(job.targets[job.labelled], _DOUBT), plan)
         history = job.learned["history_"]
         if self.learning_rate != "auto" and history and history[-1]["loss"] > _WORST_LOSS:
             raise ValueError("Training diverged. Lower learning_rate, or leave it at 'auto'.")

@@ -29,6 +29,7 @@ from boltzkit.nets import boxes as geometry
 from boltzkit.nets.cost import gains_from_bfloat16
 from boltzkit.nets.examples import Examples
 from boltzkit.nets.plan import Plan
+from boltzkit.nets.precision import own_precision
 from boltzkit.nets.regions import Describer, Head, detection_loss, training_regions, trunk_of
 from boltzkit.nets.resnet import ResNet
 from boltzkit.nets.seeding import seeded
@@ -118,6 +119,7 @@ class RCNN(Storable, BaseEstimator):
         self.random_state, self.device, self.verbose = random_state, device, verbose
 
     @torch.inference_mode(False)
+    @own_precision()
     def fit(self, images: Any, annotations: Any = None) -> Self:
         """Learn from pictures and their objects.
 
@@ -203,6 +205,7 @@ class RCNN(Storable, BaseEstimator):
         plan = Plan(n_steps, _BATCH_SIZE, 1e-3, weight_decay=0.1, mixed_precision=mixes, max_time=seconds)
         return Training(head, examples, detection_loss, plan, derive(seed, 1), device)
 
+    @own_precision()
     def predict(self, images: Any, min_score: float = _LEAST_SCORE) -> list[Detections]:
         """For each picture a dict of at most 100 "boxes", with their "labels" and "scores", best first.
 
@@ -243,6 +246,7 @@ class RCNN(Storable, BaseEstimator):
         kept = geometry.suppress(apart, scores, self.max_overlap, _MOST_DETECTIONS)
         return {"boxes": boxes[kept], "labels": self.classes_[numbers[kept]], "scores": scores[kept]}
 
+    @own_precision()
     def score(self, images: Any, annotations: Any = None, iou: float = 0.5) -> float:
         """Pascal VOC's mean average precision over the annotated classes. Difficult objects count neither way.
 

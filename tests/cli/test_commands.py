@@ -68,6 +68,11 @@ def test_impute_matches_columns_by_name_and_keeps_known_cells(boltzkit):
     assert "Gaps filled: 3." in result.err
 
 
+def test_one_column_of_a_file_never_stands_for_two_of_the_model_s(boltzkit):
+    bk.RBM(2, n_iter=1).fit(TABLE.rename(columns={"b": "A"})).save("twins")
+    assert "lacks columns that the model has: 'A'" in boltzkit("transform twins table.csv", status=1).err
+
+
 def test_impute_without_names_from_standard_input(boltzkit, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"1,1,1,0,,\n")))
     assert boltzkit("impute model -").out == "1,1,1,0,0,0\n"

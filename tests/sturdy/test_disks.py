@@ -12,6 +12,7 @@ import pytest
 from sturdy.zoo import CASES, answers, data_for, fitted, new
 
 import boltzkit as bk
+from boltzkit.cli import rescue
 from boltzkit.cli.app import run
 from boltzkit.estimators.common import resumable
 from boltzkit.io.data import write_data
@@ -76,7 +77,7 @@ def test_a_fit_whose_checkpoint_fails_can_go_on(name, tmp_path, monkeypatch):
     assert answers(model.resume(X, y), X) == answers(unbroken, X)
 
 
-def test_the_command_points_to_its_checkpoint_when_the_model_does_not_fit(tmp_path, monkeypatch, capsys):
+def test_the_command_points_to_its_checkpoint_when_the_model_fits_nowhere(tmp_path, monkeypatch, capsys):
     def save(model, path):
         with room_for(2**30 if path.suffix == ".checkpoint" else 500):
             resumable.Storable.save(model, path)
@@ -86,6 +87,7 @@ def test_the_command_points_to_its_checkpoint_when_the_model_does_not_fit(tmp_pa
     with monkeypatch.context() as patch:
         patch.setattr(resumable, "CHECKPOINT_SECONDS", -1)
         patch.setattr(bk.RBM, "save", save)
+        patch.setattr(rescue, "REFUGES", [tmp_path])
         with pytest.raises(SystemExit, match="1"):
             run(command)
     assert f"with --resume.\nError: {tmp_path / 'model'}: File too large." in capsys.readouterr().err

@@ -4,6 +4,7 @@ import gc
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from typing import Annotated, Any
 
 import typer
@@ -12,7 +13,7 @@ import boltzkit
 from boltzkit import team
 from boltzkit.cli.apply import impute, score, transform
 from boltzkit.cli.fit import fit
-from boltzkit.cli.messages import tell
+from boltzkit.cli.messages import Unfailing, describe, tell
 from boltzkit.cli.predict import export, predict
 from boltzkit.cli.report import demo, report
 from boltzkit.cli.sample import sample
@@ -56,12 +57,6 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     tell(f"Warning: {message}")
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    return f"Out of memory. {error}" if isinstance(error, MemoryError) else str(error)
-
-
 def main() -> None:
     # Importing torch and scikit-learn makes a million lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000)
@@ -73,11 +68,11 @@ def main() -> None:
 
 def run(arguments: Sequence[str]) -> None:
     """Always ends in ``SystemExit``: 0, 1 for bad input, 2 for a bad command line, 130 after Ctrl-C."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), redirect_stderr(Unfailing(sys.stderr)):
         warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="boltzkit")
         except (ValueError, OSError, MemoryError, FloatingPointError, ModuleNotFoundError) as error:
             where = "" if team.leads() else f" in process {team.place()[0]}"
-            typer.echo(f"Error{where}: {_describe(error)}", err=True)
+            typer.echo(f"Error{where}: {describe(error)}", err=True)
             sys.exit(1)

@@ -1,25 +1,21 @@
 """``boltzkit fit``."""
 
 import math
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from boltzkit import team
 from boltzkit.cli import families
 from boltzkit.cli.arguments import DataFile, Labels, Target, Unlabeled, reads_data
 from boltzkit.cli.cases import Wanted, as_pictures
-from boltzkit.cli.column_types import parse_column_types, tell_column_types
+from boltzkit.cli.column_types import parse_column_types
+from boltzkit.cli.fitting import Results, run_fit
 from boltzkit.cli.inputs import open_model
 from boltzkit.cli.lesson import Lesson, read_lesson
 from boltzkit.cli.messages import tell
-from boltzkit.cli.report import write_report
-from boltzkit.cli.targets import check_page, check_targets
 from boltzkit.cli.tasks import Task
-from boltzkit.estimators.anatomy import shares_work, takes_pictures
-from boltzkit.io.files import STANDARD_STREAM, is_data_name
+from boltzkit.estimators.anatomy import takes_pictures
 from boltzkit.io.options import ReadOptions
 
 _REPORT_VALIDATION_FRACTION = 0.1
@@ -120,8 +116,9 @@ def fit(
     settings = {key: value for key, value in given.items() if value is not None} | families.parse_settings(others or [])
     if (marker := settings.pop("unlabeled", None)) is not None:  # the held-out rows and the report must know it too
         unlabeled = str(marker)
-    checkpoint = _check_files(output, report, [data, labels], resume)
-    paused = open_model(checkpoint, "resume") if resume else None
+    results = Results(output, report)
+    results.check([data, labels], resume)
+    paused = open_model(results.checkpoint, "resume") if resume else None
     before = getattr(paused, "source_", {})
     name = model or (paused and families.name_of(paused))
     wanted = Wanted(
@@ -143,9 +140,9 @@ def fit(
     if holds_own_rows and validation_fraction is not None:
         settings["validation_fraction"] = validation_fraction
     elif name == "rbm" and report and not resume and cases.rows.shape[0] >= _FEWEST_ROWS_TO_SPARE:
-        settings["validation_fraction"] = _REPORT_VALIDATION_FRACTION
+        settings.setdefault("validation_fraction", _REPORT_VALIDATION_FRACTION)
     if paused:
-        estimator = families.resumed_estimator(paused, checkpoint, name, lesson.task, settings)
+        estimator = families.resumed_estimator(paused, results.checkpoint, name, lesson.task, settings)
     else:
         estimator = families.new_estimator(name, lesson.task, settings)
     if hasattr(estimator, "unlabeled"):
@@ -160,32 +157,7 @@ def fit(
     if takes_pictures(estimator) and not cases.are_files:
         cases.rows = as_pictures(cases.rows, shape, data)
 
-    try:
-        if team.leads() or shares_work(estimator):  # otherwise the first process does this fit by itself
-            _train(estimator, lesson, checkpoint, resume)
-        if team.leads():
-            with team.alone():
-                _finish(estimator, lesson, output, checkpoint, report, data.name)
-    except OSError:
-        if checkpoint.exists():
-            tell(f"{checkpoint} is intact. Mend the cause below, then run the same command with --resume.")
-        raise
-
-
-def _check_files(output: Path, report: Path | None, sources: list[Path | None], resume: bool) -> Path:
-    """Returns the checkpoint's name."""
-    if output == STANDARD_STREAM or is_data_name(output) or output.suffix.lower() == ".onnx":
-        raise ValueError(f"{output} is no name for a model file. Use one such as model.safetensors.")
-    checkpoint = Path(f"{output}.checkpoint")
-    if report is not None:
-        check_page(report)
-    if team.leads():
-        check_targets([output, checkpoint, report], sources)
-    if resume and not checkpoint.exists():
-        raise ValueError(f"There is nothing to resume: {checkpoint} does not exist.")
-    if checkpoint.exists() and not resume:
-        tell(f"Starting afresh. To go on from {checkpoint} instead, press Ctrl-C now and add --resume.")
-    return checkpoint
+    run_fit(estimator, lesson, results, resume, data.name)
 
 
 def _parse_shape(text: str | None, rows: Any) -> tuple[int, ...] | None:
@@ -237,35 +209,3 @@ def _tell_plan(estimator: Any, lesson: Lesson, name: str, was_chosen: bool) -> N
     if n_unlabelled := lesson.cases.rows.shape[0] - len(lesson.labelled):
         use = "They help, too." if hasattr(estimator, "unlabeled") else "Only dbn and dbm learn from such rows."
         tell(f"Rows with a target: {len(lesson.labelled):,}. Without one: {n_unlabelled:,}. {use}")
-
-
-def _train(estimator: Any, lesson: Lesson, checkpoint: Path, resume: bool) -> None:
-    from boltzkit.estimators.columns.schema import IgnoredColumnsWarning
-
-    keeping = {"checkpoint": checkpoint} if hasattr(estimator, "resume") else {}
-    try:
-        with warnings.catch_warnings(action="ignore", category=IgnoredColumnsWarning):  # told with the other types
-            (estimator.resume if resume else estimator.fit)(*lesson.training_data(), **keeping)
-    except KeyboardInterrupt:
-        saved = f"Run the same command with --resume to go on from {checkpoint}."
-        unsaved = "Training had not begun." if keeping else "This model keeps no checkpoint."
-        tell(f"Interrupted. {saved if keeping and checkpoint.exists() else unsaved}")
-        raise
-
-
-def _finish(estimator: Any, lesson: Lesson, output: Path, checkpoint: Path, report: Path | None, name: str) -> None:
-    tell_column_types(estimator)
-    getattr(estimator, "source_", {}).pop("labels", None)  # a path of this machine, which only --resume needs
-    estimator.set_params(verbose=0).save(output)
-    checkpoint.unlink(missing_ok=True)
-    held_out = getattr(estimator, "held_out_rows_", lesson.held_out)
-    tell(f"Wrote the model to {output}." + f" Rows held out of its training: {len(held_out):,}." * bool(len(held_out)))
-    if report is not None:
-        from boltzkit.report.subject import Subject
-
-        write_report(Subject.after_fit(estimator, name, lesson.cases.rows, lesson.y, held_out), report)
-    elif len(held_out) and lesson.y is not None and not lesson.is_detection:
-        from boltzkit.io.frames import take_rows
-        from boltzkit.report.predictions import Predictions
-
-        typer.echo(Predictions.of(estimator, take_rows(lesson.cases.rows, held_out), lesson.y[held_out]).describe())

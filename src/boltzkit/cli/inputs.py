@@ -80,11 +80,10 @@ def for_model(model: Any, rows: Any, path: Path) -> tuple[Any, dict[int, int]]:
 def _places(model: Any, rows: "pd.DataFrame", path: Path) -> dict[int, int]:
     """A file need not have the columns that the model ignores."""
     names, columns = column_names(model), list(rows.columns)
-    folded = {name.casefold(): place for place, name in enumerate(columns)}
-    exact = {name: place for place, name in enumerate(columns)}
-    places = {
-        at: exact.get(name, folded[name.casefold()]) for at, name in enumerate(names) if name.casefold() in folded
-    }
+    exact, claimed = {name: place for place, name in enumerate(columns)}, set(names)
+    folded = {name.casefold(): place for name, place in exact.items() if name not in claimed}
+    found = (exact[name] if name in exact else folded.pop(name.casefold(), None) for name in names)
+    places = {at: place for at, place in enumerate(found) if place is not None}
     if absent := [names[at] for at in modelled_columns(model) if at not in places]:
         raise ValueError(f"{path} lacks columns that the model has: {listed(absent)}. Its own are {listed(columns)}.")
     if unused := sorted(set(exact.values()) - set(places.values())):

@@ -10,10 +10,11 @@ from boltzkit.cli.arguments import DATA_HELP, Labels, ModelFile, Seed, Target, U
 from boltzkit.cli.cases import Wanted, cases_for
 from boltzkit.cli.inputs import for_model, open_data, open_model
 from boltzkit.cli.messages import progress, tell
+from boltzkit.cli.rescue import keep_bytes
 from boltzkit.cli.targets import check_page, check_targets
 from boltzkit.cli.tasks import truth_for
 from boltzkit.estimators.anatomy import predicts
-from boltzkit.io.files import STANDARD_STREAM, writing
+from boltzkit.io.files import STANDARD_STREAM
 from boltzkit.io.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ def demo(output: Page = Path("boltzkit-demo.html"), seed: Seed = 0) -> None:
     digits = load_digits().data >= 8  # of 16 levels of grey
     model = boltzkit.RBM(validation_fraction=0.2, random_state=seed, verbose=1)
     model.image_shape_ = (8, 8)
-    write_report(Subject.after_fit(model.fit(digits), "handwritten digits", digits), output)
+    if not write_report(Subject.after_fit(model.fit(digits), "handwritten digits", digits), output):
+        raise typer.Exit(1)
 
 
 @reads_data
@@ -62,17 +64,19 @@ def report(
         files, truth = {data.name: cases.rows}, truth_for(model, cases, reading)
     elif data:
         files = {data.name: for_model(model, open_data(data, reading, model).rows, data)[0]}
-    write_report(Subject.from_files(model, model_file.name, files, truth), output)
+    if not write_report(Subject.from_files(model, model_file.name, files, truth), output):
+        raise typer.Exit(1)
 
 
-def write_report(subject: "Subject", path: Path) -> None:
+def write_report(subject: "Subject", path: Path) -> bool:
+    """Whether the page is at ``path``, as for ``keep``."""
     from boltzkit.report.page import build_page
 
     with progress() as show:
         page = build_page(subject, show)
-    with writing(path) as stream:
-        stream.write(page.html.encode("utf-8", "replace"))
+    is_in_place = keep_bytes(page.html.encode("utf-8", "replace"), path, "the report")
     for verdict in page.verdicts:
         typer.echo(f"{verdict.topic}: {verdict.headline}. {verdict.reason}", err=path == STANDARD_STREAM)
-    if path != STANDARD_STREAM:
+    if is_in_place and path != STANDARD_STREAM:
         tell(f"Wrote the report to {path}.")
+    return is_in_place

@@ -9,6 +9,7 @@ import typer
 
 from boltzkit import team
 from boltzkit.cli.messages import tell
+from boltzkit.cli.rescue import keep_bytes
 from boltzkit.cli.targets import check_targets
 from boltzkit.io.files import STANDARD_STREAM, writing
 
@@ -57,8 +58,8 @@ def solve(
         summary["variables at 1"] = " ".join(map(str, labels[best.sample == 1].tolist()))
         text = "\n".join(f"{name}: {_plain(value)}" for name, value in summary.items())
     tell(f"Searched for {perf_counter() - started:.2f} s")
-    with writing(output) as stream:
-        stream.write(f"{text}\n".encode())
+    if not keep_bytes(f"{text}\n".encode(), output, "the result"):
+        raise typer.Exit(1)
     if interrupted:
         raise typer.Exit(130)
     if plot is not None:

@@ -28,6 +28,11 @@ def shares_work(model: Any) -> bool:
     return hasattr(model, "_shares_work") and model._shares_work()
 
 
+def is_paused(model: Any) -> bool:
+    """Whether it holds an interrupted fit."""
+    return getattr(model, "_paused", None) is not None
+
+
 def is_supervised(model: Any) -> bool:
     """Whether it is a classifier or a regressor, fitted or not."""
     return hasattr(model, "_targets_class")

@@ -10,7 +10,7 @@ from torch import nn
 from boltzkit.nets.chain import Chain, add_gradients, input_gradient
 from boltzkit.nets.dense import Dense
 from boltzkit.nets.examples import Examples
-from boltzkit.nets.losses import DenseLoss
+from boltzkit.nets.losses import DenseLoss, StiffLoss
 from boltzkit.nets.plan import Plan
 from boltzkit.nets.seeding import seeded
 from boltzkit.nets.training import Training
@@ -30,7 +30,17 @@ def test_training_by_hand_follows_autograd(activation, has_classes):
     with seeded(0):
         network, rows = Dense([64, 9, 7, 3], activation, 0.2, 0.1), torch.randn(100, 64)
         targets = torch.randint(3, (100,)) if has_classes else torch.randn(100, 3).where(rows[:, :3] < 1, np.nan)
-    examples, loss = Examples(rows.__getitem__, targets, np.arange(100)), DenseLoss(targets, 0.1)
+    examples, loss = Examples(rows.__getitem__, targets, np.arange(100)), DenseLoss(targets, 3, 0.1)
+    assert_same_runs(network, examples, loss)
+
+
+def test_stiff_weights_by_hand_follow_autograd():
+    with seeded(0):
+        network, rows, classes = nn.Sequential(nn.Linear(4, 3)), torch.randn(100, 4), torch.randint(3, (100,))
+    assert_same_runs(network, Examples(rows.__getitem__, classes, np.arange(100)), StiffLoss(classes, 3, np.arange(4)))
+
+
+def assert_same_runs(network, examples, loss):
     by_hand, by_autograd = trained(network, examples, loss), trained(network, examples, loss.__call__)
     for part in ("weights", "optimizer", "history"):
         torch.testing.assert_close(by_hand[part], by_autograd[part], rtol=1e-4, atol=1e-5)

@@ -97,7 +97,7 @@ def test_random_labels_give_no_confidence_and_a_rare_one_stays_rare(cls):
 def test_leave_one_out_ridge_matches_scikit_learn():
     X, y = blobs(40, spread=3)
     theirs = RidgeCV([0.1, 10.0, 100.0, 1e4]).fit(X, y)
-    ours = Ridge(torch.tensor(X), torch.tensor(y[:, None]).double(), theirs.alphas)
+    ours = Ridge(X, y[:, None].astype(float), theirs.alphas)
     assert (ours.penalty, ours.error / 40) == pytest.approx((theirs.alpha_, -theirs.best_score_))
     assert_allclose(ours.solve()[0][0], theirs.coef_)
 
@@ -119,6 +119,13 @@ def test_the_width_follows_the_targets_detail(waves, dtype):
     X = np.random.default_rng(0).random((900, 1)).astype(dtype)
     y = np.sin(2 * np.pi * waves * X[:, 0])
     assert bk.RBFRegressor(random_state=0).fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.999
+
+
+def test_an_rbf_module_and_predict_agree():
+    X, y = blobs()
+    model = bk.RBFClassifier(12, random_state=0).fit(X, y)
+    logits = model.network_(model._inputs.module(torch.tensor(X)).float()).detach()
+    assert_allclose(logits.softmax(1), model.predict_proba(X), atol=1e-4)
 
 
 def test_there_is_at_most_one_centre_for_each_distinct_row():

@@ -1,113 +1,99 @@
 """Rosenblatt's rule, for one threshold unit a class, of which the most excited answers."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
-from boltzkit.kernels.cpu.jit import kernel
+from boltzkit.kernels.cpu.jit import inline, kernel
+from boltzkit.kernels.cpu.simd import prefetch
+
+_ROWS_AHEAD, _LINE_BYTES = 2, 64
 
 
 @kernel
 def correct_mistakes(
-    rows: np.ndarray, classes: np.ndarray, weights: np.ndarray, lag: np.ndarray, counts: np.ndarray, enough: int
-) -> None:
-    """After each wrong answer, add the row to its own unit's weights and take it from the winner's.
-
-    ``weights`` has the biases in its last column. ``counts`` holds the rows seen, and those since the last mistake;
-    the work stops when the latter are ``enough``. The mean of all weights so far is ``weights - lag / counts[0]``.
-    """
-    width, levels = rows.shape[1], np.empty(len(weights))
-    for index in range(len(rows)):
-        if counts[1] >= enough:
-            return
-        row, right = rows[index], classes[index]
-        for unit in range(len(weights)):
-            levels[unit] = _excitation(weights[unit], row)
-        counts[1] += 1
-        rival = _rival(levels, right)
-        if rival >= 0:
-            counts[1] = 0
-            for unit, sign in ((right, 1.0), (rival, -1.0)):
-                own, behind, late = weights[unit], lag[unit], sign * counts[0]
-                for column in range(width):
-                    own[column] += sign * row[column]
-                    behind[column] += late * row[column]
-                own[width] += sign
-                behind[width] += late
-        counts[0] += 1
-
-
-@kernel
-def correct_sparse_mistakes(
-    cells: tuple[np.ndarray, np.ndarray, np.ndarray],
+    values: np.ndarray,
+    columns: np.ndarray | None,
+    spans: np.ndarray,
     shared: np.ndarray,
-    rows: np.ndarray,
     classes: np.ndarray,
-    weights: np.ndarray,
-    lag: np.ndarray,
+    sums: np.ndarray,
     counts: np.ndarray,
     enough: int,
 ) -> None:
-    """The same for ``shared`` plus these ``rows`` of a CSR matrix, whose values, columns and row starts are ``cells``.
+    """After each wrong answer, add the row to its own unit's weights and take it from the winner's.
 
-    Only stored cells cost time: each unit's multiple of ``shared`` is counted up, and added once at the end.
+    A row is ``shared``, which ends in the bias's 1, plus the ``values`` between its two ``spans``, at their ``columns``
+    or else side by side. Only those cost time: each unit's multiple of ``shared`` is counted up, and added at the end.
+
+    ``counts`` holds the rows seen, and those since the last mistake; the work stops when the latter are ``enough``.
+    ``sums`` holds the weights and their lag: the mean of all weights so far is ``sums[0] - sums[1] / counts[0]``.
     """
-    (values, columns, starts), width, n_units = cells, len(shared), len(weights)
-    levels, resting, owed = np.empty(n_units), np.empty(n_units), np.zeros((2, n_units))
+    weights, n_units = sums[0], sums.shape[1]
+    levels, resting, owed = np.empty(n_units + 1), np.empty(n_units), np.empty((2, n_units))
     for unit in range(n_units):
-        resting[unit] = _excitation(weights[unit], shared)  # by a row without stored cells
-    shared_square = 1.0  # with the bias's input
-    for column in range(width):
-        shared_square += shared[column] ** 2
+        resting[unit], shared_square = _products(weights[unit], shared, shared, None, 0, len(shared))
+        owed[0, unit] = owed[1, unit] = 0.0
     for index in range(len(classes)):
         if counts[1] >= enough:
             break
-        first, end, right = starts[rows[index]], starts[rows[index] + 1], classes[index]
-        row, places = values[first:end], columns[first:end]
-        overlap = _sparse_product(shared, row, places)
+        first, end, right, overlap = spans[0, index], spans[1, index], classes[index], 0.0
+        if columns is not None and index + _ROWS_AHEAD < len(classes):  # shuffled rows lie far apart
+            _fetch(values, spans[0, index + _ROWS_AHEAD], spans[1, index + _ROWS_AHEAD])
+            _fetch(columns, spans[0, index + _ROWS_AHEAD], spans[1, index + _ROWS_AHEAD])
+        for unit in range(0, n_units + (columns is not None), 2):  # after the last unit comes ``shared``
+            one, other = (
+                (weights[unit] if unit < n_units else shared),
+                (weights[unit + 1] if unit + 1 < n_units else shared),
+            )
+            levels[unit], overlap = _products(one, other, values, columns, first, end)
+            levels[min(unit + 1, n_units)] = overlap
+        overlap = 0.0 if columns is None else overlap
+        rival, most = -1, -np.inf
         for unit in range(n_units):
-            levels[unit] = resting[unit] + owed[0, unit] * overlap + _sparse_product(weights[unit], row, places)
+            levels[unit] += resting[unit] + owed[0, unit] * overlap
+            if unit != right and levels[unit] > most:
+                rival, most = unit, levels[unit]
         counts[1] += 1
-        rival = _rival(levels, right)
-        if rival >= 0:
+        if levels[right] <= most:
             counts[1] = 0
             for unit, sign in ((right, 1.0), (rival, -1.0)):
-                own, behind, late = weights[unit], lag[unit], sign * counts[0]
-                for cell in range(len(row)):
-                    own[places[cell]] += sign * row[cell]
-                    behind[places[cell]] += late * row[cell]
+                own, behind, late = weights[unit], sums[1, unit], sign * counts[0]
+                for cell in range(end - first):
+                    place, value = _place(columns, first, cell), values[np.uint64(first + cell)]
+                    own[place] += sign * value
+                    behind[place] += late * value
                 resting[unit] += sign * (overlap + shared_square)
                 owed[0, unit] += sign
                 owed[1, unit] += late
         counts[0] += 1
-    for unit in range(n_units):
-        for column in range(width):
-            weights[unit, column] += owed[0, unit] * shared[column]
-            lag[unit, column] += owed[1, unit] * shared[column]
-        weights[unit, width] += owed[0, unit]
-        lag[unit, width] += owed[1, unit]
+    for part in range(2):
+        for unit in range(n_units):
+            for column in range(len(shared)):
+                sums[part, unit, column] += owed[part, unit] * shared[column]
 
 
-@njit(no_cpython_wrapper=True)
-def _rival(levels: np.ndarray, right: int) -> int:
-    """The most excited other unit, or -1 if the right one beats them all."""
-    rival, most = -1, -np.inf
-    for unit in range(len(levels)):
-        if unit != right and levels[unit] > most:
-            rival, most = unit, levels[unit]
-    return rival if levels[right] <= most else -1
+@inline
+def _place(columns: Any, first: int, cell: int) -> Any:
+    """Unsigned, so that no index is checked for its sign."""
+    if columns is None:
+        return np.uint64(cell)
+    return np.uint64(columns[np.uint64(first + cell)])
 
 
-@njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True)
-def _sparse_product(dense: np.ndarray, values: np.ndarray, places: np.ndarray) -> float:
-    total = 0.0
-    for cell in range(len(values)):
-        total += dense[np.uint64(places[cell])] * values[cell]  # unsigned, so that no index is checked for its sign
-    return total
+@inline
+def _fetch(array: np.ndarray, first: int, end: int) -> None:
+    for offset in range(first * array.itemsize, end * array.itemsize, _LINE_BYTES):
+        prefetch(array.ctypes.data + offset)
 
 
-@njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True)  # a sum in any order, so that it takes SIMD
-def _excitation(weights: np.ndarray, row: np.ndarray) -> float:
-    total = weights[len(row)]
-    for column in range(len(row)):
-        total += weights[column] * row[column]
-    return total
+@njit(fastmath={"reassoc", "contract"}, forceinline=True, no_cpython_wrapper=True)  # sums in any order take SIMD
+def _products(one: Any, other: Any, values: Any, columns: Any, first: int, end: int) -> tuple[float, float]:
+    """Of a row with two vectors, which share its loads."""
+    with_one = with_other = 0.0
+    for cell in range(end - first):
+        place, value = _place(columns, first, cell), values[np.uint64(first + cell)]
+        with_one += one[place] * value
+        with_other += other[place] * value
+    return with_one, with_other

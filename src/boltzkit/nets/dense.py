@@ -25,6 +25,7 @@ class Dense(nn.Sequential):
         for n_inputs, n_outputs in pairwise(sizes[:-1]):
             layers += [nn.Linear(n_inputs, n_outputs), ACTIVATIONS[activation](), Dropout(dropout)]
         super().__init__(*layers, nn.Linear(sizes[-2], sizes[-1]))
+        self.sizes, self.n_products = sizes, sum(below * above for below, above in pairwise(sizes))
         self.width = max(*sizes[1:], min(sizes[0], 256))  # numbers in a row; wide inputs are read only once
 
     def forward(self, input: Tensor) -> Tensor:

@@ -57,10 +57,12 @@ class DenseLoss:
     That keeps probabilities from running to 0 and 1 on rows that the network knows by heart, and a rare class rare.
     """
 
-    def __init__(self, targets: Tensor, doubt: float) -> None:
+    def __init__(self, targets: Tensor, n_outputs: int, doubt: float) -> None:
         self._trust, self._spread = 1 - doubt, None
         if not targets.is_floating_point():
-            self._spread = (np.bincount(targets.numpy()) * (doubt / len(targets))).astype(np.float32)
+            self._spread = (np.bincount(targets.numpy(), minlength=n_outputs) * (doubt / len(targets))).astype(
+                np.float32
+            )
 
     def __call__(self, network: nn.Module, inputs: Tensor, targets: Tensor, _: float) -> Tensor:
         if self._spread is None:
@@ -84,5 +86,28 @@ class DenseLoss:
                 loss, errors = cross_entropy_by_hand(outputs, aims)
             add_gradients(tape, errors)
             return loss
+
+        return descend
+
+
+class StiffLoss(DenseLoss):
+    """The cross-entropy of one layer in a row, plus its squared weights, each times its input's ``stiffness``."""
+
+    def __init__(self, classes: Tensor, n_classes: int, stiffness: np.ndarray) -> None:
+        super().__init__(classes, n_classes, doubt=0.0)
+        self._stiffness = stiffness.astype(np.float32)
+
+    def __call__(self, network: Any, inputs: Tensor, targets: Tensor, progress: float) -> Tensor:
+        penalty = network[0].weight.square() * torch.from_numpy(self._stiffness).to(inputs.device)
+        return super().__call__(network, inputs, targets, progress) + penalty.sum()
+
+    def by_hand(self, network: Any) -> ByHand:
+        plain, weight = super().by_hand(network), network[0].weight
+        weights = weight.detach().numpy()
+
+        def descend(inputs: np.ndarray, targets: np.ndarray, progress: float) -> float:
+            loss, pull = plain(inputs, targets, progress), weights * self._stiffness
+            weight.grad.numpy()[:] += 2 * pull
+            return loss + float((pull * weights).sum())
 
         return descend

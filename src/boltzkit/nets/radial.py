@@ -1,7 +1,10 @@
 """The radial basis function network."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from boltzkit.nets.chain import Chain
 
 _LEAST_EXPONENT = -60.0  # below it lie denormal numbers, which are slow
 
@@ -18,19 +21,27 @@ class Gaussians(nn.Module):
         self.bias = nn.Parameter(torch.zeros(n_centers), requires_grad=False)
         self.register_buffer("gamma", torch.ones(()))
 
-    def move(self, centres: Tensor) -> None:
-        self.weight.copy_(centres)
-        self.bias.copy_(centres.square().sum(1) / -2)
-
-    def nearness(self, inputs: Tensor) -> Tensor:
-        """-|x - c|² / 2"""
+    def forward(self, inputs: Tensor) -> Tensor:
         products = nn.functional.linear(inputs, self.weight, self.bias)
-        return products.sub_(inputs.square().sum(1, keepdim=True), alpha=0.5)
-
-    def respond(self, nearness: Tensor) -> Tensor:
+        nearness = products.sub_(inputs.square().sum(1, keepdim=True), alpha=0.5)
         return (nearness * (2 * self.gamma)).clamp_(_LEAST_EXPONENT, 0.0).exp_()
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    # On a CPU, fits and predictions take the steps below, in the precision of their inputs.
+    def move(self, centres: np.ndarray) -> None:
+        self.weight.numpy()[:], self.bias.numpy()[:] = centres, np.square(centres).sum(1) / -2
+
+    def nearness(self, inputs: np.ndarray) -> np.ndarray:
+        """-|x - c|² / 2"""
+        products = inputs @ self.weight.detach().numpy().T
+        products += self.bias.detach().numpy()
+        products -= np.einsum("ij,ij->i", inputs, inputs)[:, None] / 2
+        return products
+
+    def respond(self, nearness: np.ndarray) -> np.ndarray:
+        exponents = nearness * (2 * float(self.gamma))
+        return np.exp(exponents.clip(_LEAST_EXPONENT, 0.0, out=exponents), out=exponents)
+
+    def in_numpy(self, inputs: np.ndarray) -> np.ndarray:
         return self.respond(self.nearness(inputs))
 
 
@@ -40,6 +51,10 @@ class Radial(nn.Module):
     def __init__(self, n_inputs: int, n_centers: int, n_outputs: int) -> None:
         super().__init__()
         self.basis, self.output = Gaussians(n_inputs, n_centers), nn.Linear(n_centers, n_outputs)
+        self.width, self.n_products = max(n_centers, n_outputs), n_centers * (n_inputs + n_outputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.output(self.basis(inputs))
+
+    def in_numpy(self, inputs: np.ndarray) -> np.ndarray:
+        return Chain([self.output])(self.basis.in_numpy(inputs))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from boltzkit.nets.pretrained import read_pretrained
-from boltzkit.nets.seeding import seeded
+from boltzkit.nets.weights import undrawn
 
 # By depth: the blocks of each stage.
 IMAGENET_BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
@@ -120,7 +120,7 @@ class ResNet(nn.Module):
             ``config.json`` and ``model.safetensors``.
         """
         published = read_pretrained(name_or_folder)
-        with seeded(0):
+        with undrawn():
             network = cls(published.depth, published.n_classes, late_stride=True)
         try:
             network.load_state_dict(published.weights)

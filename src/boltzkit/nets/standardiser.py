@@ -1,16 +1,13 @@
 """From a table of numbers to a network's inputs."""
 
-from typing import Any
-
 import numpy as np
-import scipy.sparse
 import torch
 from torch import Tensor, nn
 
 from boltzkit.kernels.cpu.jit import kernel
 
 ARRAYS = ("numeric", "centres", "gains", "label_columns", "labels", "gapped")
-_LIMIT = 1e6  # standard deviations
+LIMIT = 1e6  # standard deviations
 
 
 class Standardiser(nn.Module):
@@ -38,20 +35,10 @@ class Standardiser(nn.Module):
         weights[:, : len(self.numeric)] *= self.gains.numpy()
         return weights.T, biases - weights[:, : len(self.numeric)] @ self.centres.numpy()
 
-    def split_sparse(self, table: Any) -> tuple[Any, np.ndarray]:
-        """A CSR matrix's float32 inputs as the sum of a sparse matrix and of the row that stands for all zeros."""
-        table = table if len(self.numeric) == table.shape[1] else table[:, self.numeric.numpy()]
-        centres, gains, columns = self.centres.numpy(), self.gains.numpy(), table.indices.astype(np.intp)
-        zero_row, stored = (
-            values.clip(-_LIMIT, _LIMIT).astype(np.float32).astype(np.float64)
-            for values in (-centres * gains, (table.data - centres[columns]) * gains[columns])
-        )
-        return scipy.sparse.csr_array((stored - zero_row[columns], table.indices, table.indptr), table.shape), zero_row
-
     def forward(self, table: Tensor) -> Tensor:
         numbers = table if len(self.numeric) == table.shape[1] else table.index_select(1, self.numeric)
         numbers = (numbers - self.centres.to(table.dtype)) * self.gains.to(table.dtype)
-        parts = [numbers.nan_to_num(0.0).clamp(-_LIMIT, _LIMIT)]
+        parts = [numbers.nan_to_num(0.0).clamp(-LIMIT, LIMIT)]
         if len(self.labels):
             parts.append((table.index_select(1, self.label_columns) == self.labels).to(table.dtype))
         if len(self.gapped):
@@ -82,11 +69,11 @@ def standardise(
         if len(numeric) == len(row):  # without a look-up, this loop takes SIMD
             for place in range(len(row)):
                 value = (row[place] - centres[place]) * gains[place]
-                out[place] = min(max(value, -_LIMIT), _LIMIT) if value == value else 0.0
+                out[place] = min(max(value, -LIMIT), LIMIT) if value == value else 0.0
         else:
             for place in range(len(numeric)):
                 value = (row[numeric[place]] - centres[place]) * gains[place]
-                out[place] = min(max(value, -_LIMIT), _LIMIT) if value == value else 0.0
+                out[place] = min(max(value, -LIMIT), LIMIT) if value == value else 0.0
         for place in range(len(labels)):
             out[len(numeric) + place] = row[label_columns[place]] == labels[place]
         for place in range(len(gapped)):

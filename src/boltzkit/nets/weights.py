@@ -1,7 +1,8 @@
 """A network's weights as arrays, and copies of it in other types."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -14,10 +15,13 @@ from torch.overrides import TorchFunctionMode
 from boltzkit.nets.seeding import seeded
 
 Network = TypeVar("Network", bound=nn.Module)
+Value = TypeVar("Value")
 
 _MAKERS = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
+_DRAWS = (nn.init.uniform_, nn.init.kaiming_uniform_, torch.Tensor.normal_)
+_FEWEST_TO_SHARE = 2**16  # numbers; fewer are copied, so that they are aligned as those of a fit are
 _SPARE_NUMBERS, _SPARE_TENSORS = 2**16, 64  # for what a network makes but does not save
-_COPIES: WeakKeyDictionary[nn.Module, tuple[Any, nn.Module]] = WeakKeyDictionary()
+_PREPARED: WeakKeyDictionary[nn.Module, tuple[Any, dict[Hashable, Any]]] = WeakKeyDictionary()
 
 
 def export_weights(network: nn.Module) -> dict[str, np.ndarray]:
@@ -31,10 +35,37 @@ def import_weights(network: nn.Module, weights: dict[str, np.ndarray]) -> nn.Mod
 
 def rebuilt(build: Callable[[], Network], weights: dict[str, np.ndarray]) -> Network:
     """The network that a file describes, with its weights. Building stops as soon as it outgrows them."""
-    with seeded(0), _Rationed(weights):
-        network = build().float()
-    import_weights(network, weights)
+    with undrawn(), _Rationed(weights):
+        network = build()
+    return adopt_weights(network.float(), weights)
+
+
+def adopt_weights(network: Network, weights: dict[str, np.ndarray]) -> Network:
+    """For our own networks, and arrays that nothing else uses: large ones become its memory."""
+    tensors = network.state_dict(keep_vars=True)
+    if odd := tensors.keys() ^ weights.keys():
+        raise ValueError(f"its weights and its network differ in {min(odd)}")
+    for name, tensor in tensors.items():
+        values = torch.from_numpy(weights[name])
+        if values.shape != tensor.shape:
+            raise ValueError(f"there is a size mismatch for {name}")
+        if values.numel() >= _FEWEST_TO_SHARE and (values.stride(), values.dtype) == (tensor.stride(), tensor.dtype):
+            tensor.data = values
+        else:
+            tensor.detach().copy_(values)
     return network
+
+
+@contextmanager
+def undrawn() -> Iterator[None]:
+    """Layers that are made in this block get no first weights, which take longer to draw than others do to load."""
+    with seeded(0), _Undrawn():
+        yield
+
+
+class _Undrawn(TorchFunctionMode):
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return None if function in _DRAWS else function(*args, **kwargs or {})
 
 
 class _Rationed(TorchFunctionMode):
@@ -54,14 +85,25 @@ class _Rationed(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
+def prepared(network: nn.Module, key: Hashable, make: Callable[[], Value]) -> Value:
+    """What ``make`` works out from a network, kept until its weights change. It must not refer to the network."""
+    tensors = (
+        tensor for layer in network.modules() for tensor in (*layer._parameters.values(), *layer._buffers.values())
+    )
+    versions = [(part.data_ptr(), part.is_inference() or part._version) for part in tensors if part is not None]
+    known, values = _PREPARED.get(network, (None, {}))
+    if known != versions:
+        _PREPARED[network] = versions, (values := {})
+    if key not in values:
+        values[key] = make()
+    return values[key]
+
+
 def converted(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
-    """A float32 network on the CPU as it is wanted. The copy is kept until the weights change."""
-    if device.type == "cpu" and dtype == torch.float32:
-        return network
-    key = device, dtype, [(id(tensor), tensor.is_inference() or tensor._version) for tensor in network.parameters()]
-    known, copy = _COPIES.get(network, (None, network))
-    if known != key:
+    """A float32 network on the CPU as it is wanted."""
+
+    def convert() -> nn.Module:
         copy = deepcopy(network).to(device)
-        copy = copy.double() if dtype == torch.float64 else copy
-        _COPIES[network] = key, copy
-    return copy
+        return copy.double() if dtype == torch.float64 else copy
+
+    return network if device.type == "cpu" and dtype == torch.float32 else prepared(network, (device, dtype), convert)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from boltzkit.estimators.columns.tables import blocks, cell_name
+from boltzkit.estimators.columns.tables import blocks, cell_name, stored_cells
+from boltzkit.kernels.cpu.jit import kernel
 from boltzkit.kernels.cpu.rows import summarize
 from boltzkit.units.bernoulli import BINARY_VALUES
 from boltzkit.units.layer import Layer
@@ -40,10 +41,10 @@ class Summary:
 
     @classmethod
     def of(cls, table: Any, weights: np.ndarray | None, names: Sequence[Any] | None) -> "Summary":
-        if weights is None and is_plain_sparse(table):
-            return cls._of_sparse(table)
         width = table.shape[1]
         summary = cls(np.full(width, np.inf), np.full(width, -np.inf), np.zeros((2, width), bool), np.zeros((2, width)))
+        if weights is None and is_plain_sparse(table):
+            return summary._with_sparse(table)
         for rows, block in blocks(table):
             block = np.require(
                 block, np.float32 if np.can_cast(block.dtype, np.float32) else np.float64, ["C", "W", "A"]
@@ -54,18 +55,13 @@ class Summary:
                 refuse_infinity(block, rows.start, names)
         return summary
 
-    @classmethod
-    def _of_sparse(cls, table: Any) -> "Summary":
+    def _with_sparse(self, table: Any) -> "Summary":
         """The same from the stored cells alone."""
-        (n_rows, width), columns, values = table.shape, table.indices.astype(np.intp), table.data.astype(np.float64)
-        has_zeros = np.bincount(columns, minlength=width) < n_rows
-        least, most = np.where(has_zeros, 0, np.inf), np.where(has_zeros, 0, -np.inf)
-        np.minimum.at(least, columns, values)
-        np.maximum.at(most, columns, values)
-        flags = np.array([has_zeros & (least < 0) & (most > 0), np.zeros(width, bool)])
-        flags[0, columns[(least[columns] < values) & (values < most[columns])]] = True
-        flags[1, columns[values != np.floor(values)]] = True
-        return cls(least, most, flags, np.array([np.bincount(columns, values, width), np.full(width, float(n_rows))]))
+        _summarize_stored(*stored_cells(table), self.least, self.most, self.flags, self.sums)
+        has_zeros, self.sums[1] = self.sums[1] < table.shape[0], table.shape[0]
+        self.flags[0] |= has_zeros & (self.least < self.most) & (self.least != 0) & (self.most != 0)
+        self.least[has_zeros & (self.least > 0)] = self.most[has_zeros & (self.most < 0)] = 0
+        return self
 
     @property
     def is_pixels(self) -> bool:
@@ -86,6 +82,20 @@ class Summary:
         for end in (self.least, self.most, other.least, other.most):
             flags[0] |= (least < end) & (end < most)
         return Summary(least, most, flags, self.sums + other.sums, self.has_gaps or other.has_gaps)
+
+
+@kernel
+def _summarize_stored(
+    values: np.ndarray, columns: np.ndarray, low: np.ndarray, high: np.ndarray, flags: np.ndarray, sums: np.ndarray
+) -> None:
+    for cell in range(len(values)):
+        value, column = values[cell], np.uint64(columns[cell])
+        least, most = low[column], high[column]
+        flags[0, column] |= (least < most) & (value != least) & (value != most)
+        flags[1, column] |= value != np.floor(value)
+        low[column], high[column] = min(least, value), max(most, value)
+        sums[0, column] += value
+        sums[1, column] += 1
 
 
 def _refuse(bad: np.ndarray, block: np.ndarray, first_row: int, names: Sequence[Any] | None, why: str) -> None:

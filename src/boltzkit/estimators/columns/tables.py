@@ -66,6 +66,13 @@ def dense_rows(table: Any, rows: slice | np.ndarray) -> np.ndarray:
     return block.toarray() if scipy.sparse.issparse(block) else np.asarray(block)
 
 
+def stored_cells(table: Any, cells: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+    """A CSR matrix's values and their columns, in the few types that kernels are compiled for."""
+    cells = slice(*cells.indices(table.nnz))
+    values = np.require(table.data[cells], "f4" if table.dtype == np.float32 else "f8", ["C", "W", "A"])
+    return values, np.require(table.indices[cells], None, ["C", "W", "A"])
+
+
 def _is_row_major(table: Any) -> bool:
     """``take`` is quicker than indexing, but would first copy an array of any other layout whole."""
     return isinstance(table, np.ndarray) and table.flags.c_contiguous and table.flags.aligned

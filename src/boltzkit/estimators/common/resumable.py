@@ -16,6 +16,7 @@ from boltzkit.atomic import check_writable
 from boltzkit.estimators.common.model_file import Storable
 from boltzkit.estimators.common.progress import progress_bar
 from boltzkit.learning.interrupts import uninterrupted
+from boltzkit.nets.precision import own_precision
 
 Checkpoint = str | os.PathLike[str] | None
 
@@ -89,6 +90,7 @@ class Resumable(Storable):
             self.random_state = own
 
     @torch.inference_mode(False)  # the caller's mode is for the caller's own networks
+    @own_precision()
     def _follow(self, moments: Iterator[Moment], checkpoint: Checkpoint, crew: team.Team, interrupts: list) -> None:
         def keep(moment: Moment) -> None:
             moment.pause()

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from boltzkit import team
 from boltzkit.estimators.common.attributes import export_attributes, import_attributes, replace_attributes
 from boltzkit.estimators.common.budget import Budget
 from boltzkit.estimators.common.resumable import Checkpoint, Moment, Resumable
@@ -23,7 +24,7 @@ from boltzkit.estimators.supervised.standardised import Standardised
 from boltzkit.estimators.supervised.targets import as_array
 from boltzkit.kernels.devices import device_for
 from boltzkit.kernels.streams import derive
-from boltzkit.nets.chain import Chain, numpy_form
+from boltzkit.nets.chain import numpy_form
 from boltzkit.nets.cost import count_products, cpu_seconds, gains_from_bfloat16
 from boltzkit.nets.dense import Dense
 from boltzkit.nets.losses import Loss
@@ -74,7 +75,6 @@ class FeedForward(Resumable, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
-    @own_precision()
     def fit(self, X: Any, y: Any, *, checkpoint: Checkpoint = None) -> Self:
         """Train from the start. After Ctrl-C, ``resume`` finishes the fit.
 
@@ -87,7 +87,6 @@ class FeedForward(Resumable, BaseEstimator):
         """
         return self._run(self._fitting(X, y, None), checkpoint)
 
-    @own_precision()
     def resume(self, X: Any, y: Any, *, checkpoint: Checkpoint = None) -> Self:
         """Finish an interrupted fit on the same data. Unless ``max_time`` is set, it ends as an unbroken one would."""
         return self._run(self._fitting(X, y, self._interrupted_fit()), checkpoint)
@@ -98,18 +97,23 @@ class FeedForward(Resumable, BaseEstimator):
         budget, probe = Budget(getattr(self, "max_time", None), paused["elapsed"] if paused else 0.0), BaseEstimator()
         inputs, rows = self._learn_inputs(probe, X)
         targets, values, labelled = self._targets_class.learn(as_array(y, len(rows)), getattr(self, "unlabeled", None))
-        identity = self._identify(rows.fingerprint() + hashlib.sha256(values.numpy().tobytes()).hexdigest(), paused)
+
+        def identify() -> dict[str, Any]:
+            return self._identify(rows.fingerprint() + hashlib.sha256(values.numpy().tobytes()).hexdigest(), paused)
+
+        if paused or team.current().size > 1:  # otherwise only a pause needs it
+            identify = identify().copy
         seed = self._seed if paused else draw_seed(self.random_state)
         learned = {"_inputs": inputs, "_targets": targets, "_seed": seed, **vars(probe)}
         notes = dict(paused["notes"]) if paused else {}
-        job = Job(rows, values, labelled, targets.n_outputs, seed, budget, identity, learned, notes)
+        job = Job(rows, values, labelled, targets.n_outputs, seed, budget, identify, learned, notes)
         yield from self._teach(job)
         self._publish(job, is_finished=True)
 
     def _new_network(self, job: Job, **architecture: Any) -> nn.Module:
         with seeded(derive(job.seed, 0)):
             network = self._build(**architecture).float()
-        n_products = count_products(network, job.rows.read(np.arange(1)))
+        n_products = getattr(network, "n_products", None) or count_products(network, job.rows.read(np.arange(1)))
         job.learned |= {"_architecture": architecture, "_n_products": n_products, "network_": network}
         return network
 
@@ -156,10 +160,11 @@ class FeedForward(Resumable, BaseEstimator):
         self._check_fitted()
         rows = self._inputs.rows(self, X)
         device = device_for(self.device, cpu_seconds(self._n_products * len(rows)))
+        inputs: Any = self._inputs
+        if isinstance(self.network_, Dense) and device.type == "cpu" and inputs.reads_stored_cells(rows):
+            return np.concatenate(list(inputs.sparse_outputs(rows, self.network_)))
         network: Any = converted(self.network_, device, rows.dtype)
         if in_numpy := numpy_form(network, device, method):
-            if isinstance(network, Dense) and (products := self._inputs.sparse_products(rows, network[1])):
-                return np.concatenate(list(map(Chain(list(network)[2:]), products)))
             blocks = rows.blocks(rows.dtype, 4 * network.width)  # so that a block stays in the cache
             return np.concatenate([in_numpy(block.numpy()) for _, block in blocks])
         work, blocks = getattr(network, method) if method else network, rows.blocks(rows.dtype, _WIDEST_LAYER)

@@ -8,17 +8,13 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from boltzkit.estimators.columns.encoding import refuse_infinity
 from boltzkit.estimators.columns.schema import Schema
-from boltzkit.estimators.columns.tables import blocks, dense_rows
+from boltzkit.estimators.columns.tables import dense_rows
 
 _BLOCK_CELLS, _MOST_KEPT_CELLS = 2**20, 2**27
-
-
-class InfiniteCell(ValueError):
-    """From ``encode``, which does not know where in the table its block lies."""
+_PLAIN_TYPES = (np.ndarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix)
 
 
 class InputRows(ABC):
@@ -33,11 +29,13 @@ class InputRows(ABC):
     @abstractmethod
     def read(self, rows: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor: ...
 
-    def blocks(self, dtype: torch.dtype = torch.float32, width: int = 0) -> Iterator[tuple[slice, Tensor]]:
-        """All rows, a bounded number at a time. ``width`` is that of whatever else the caller makes for each."""
-        size = max(_BLOCK_CELLS // max(self.width, width), 1)
-        for first in range(0, len(self), size):
-            rows = slice(first, first + size)
+    def blocks(
+        self, dtype: torch.dtype = torch.float32, width: int = 0, part: slice = slice(None)
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """The rows, a bounded number at a time. ``width`` is that of whatever else the caller makes for each."""
+        size, (start, stop, _) = max(_BLOCK_CELLS // max(self.width, width), 1), part.indices(len(self))
+        for first in range(start, stop, size):
+            rows = slice(first, min(first + size, stop))
             yield rows, self._read_run(rows, dtype)
 
     def _read_run(self, rows: slice, dtype: torch.dtype) -> Tensor:
@@ -65,10 +63,6 @@ class Inputs(ABC):
     def rows(self, estimator: Any, X: Any) -> InputRows:
         """Raises a clear error for an ``X`` that is unlike the training data."""
 
-    def sparse_products(self, rows: Any, layer: nn.Module) -> Iterator[np.ndarray] | None:
-        """Blocks of a first layer's outputs, where there is a quicker way to them than to encode the rows."""
-        return None
-
     @abstractmethod
     def state(self) -> dict[str, Any]: ...
 
@@ -89,15 +83,13 @@ class TableInputs(Inputs):
 
     @abstractmethod
     def encode(self, block: np.ndarray, dtype: torch.dtype) -> Tensor:
-        """From rows of the schema's numbers."""
+        """From rows of the schema's numbers. Raises ValueError for a cell that ``check`` would name."""
 
     def rows(self, estimator: Any, X: Any) -> "TableRows":
         # scikit-learn's checks take longer than a single row's prediction, and such an array passes them as it is.
-        is_plain = type(X) is np.ndarray and X.dtype.char in "fd" and X.size and self.schema.names is None
+        is_plain = type(X) in _PLAIN_TYPES and X.dtype.char in "fd" and all(X.shape) and self.schema.names is None
         is_plain = is_plain and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
-        table = X if is_plain else self.schema.numbers(estimator, X)
-        self.check(table)
-        return TableRows(table, self)
+        return TableRows(X if is_plain else self.schema.numbers(estimator, X), self)
 
 
 class TableRows(InputRows):
@@ -111,18 +103,16 @@ class TableRows(InputRows):
     def read(self, rows: np.ndarray | slice, dtype: torch.dtype = torch.float32) -> Tensor:
         try:
             return self._inputs.encode(dense_rows(self.table, rows), dtype)
-        except InfiniteCell:
-            for place, block in blocks(self.table):
-                refuse_infinity(block, place.start, self._inputs.schema.names)
+        except ValueError:
+            self._inputs.check(self.table)  # a block does not know where in the table it lies
             raise
 
     def _read_run(self, rows: slice, dtype: torch.dtype) -> Tensor:
         return self.read(rows, dtype)
 
     @property
-    def stays_sparse(self) -> bool:
-        """Whether a dense copy would be large, and mostly zeros."""
-        return scipy.sparse.issparse(self.table) and len(self) * self.width > max(4 * self.table.nnz, _BLOCK_CELLS)
+    def is_mostly_zeros(self) -> bool:
+        return scipy.sparse.issparse(self.table) and len(self) * self.width > 4 * self.table.nnz
 
     def reader(self) -> Callable[[np.ndarray], Tensor]:
-        return self.read if self.stays_sparse else super().reader()
+        return self.read if self.is_mostly_zeros and len(self) * self.width > _BLOCK_CELLS else super().reader()

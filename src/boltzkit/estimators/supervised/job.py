@@ -1,5 +1,6 @@
 """One supervised fit while it lasts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,7 +21,7 @@ class Job:
     n_outputs: int
     seed: int
     budget: Budget
-    identity: dict[str, Any]
+    identify: Callable[[], dict[str, Any]]  # the data and the settings, which a resumed fit must share
     # The estimator's attributes to be. It gets them only at a pause and at the end, so a failed fit changes nothing.
     learned: dict[str, Any]
     # What each stage needs to go on after a pause, by its name: anything that a model file can hold.
@@ -35,4 +36,4 @@ class Job:
         return self.budget.seconds_left(share)
 
     def state(self) -> dict[str, Any]:
-        return {"identity": self.identity, "elapsed": self.budget.elapsed, "notes": dict(self.notes)}
+        return {"identity": self.identify(), "elapsed": self.budget.elapsed, "notes": dict(self.notes)}

@@ -138,7 +138,7 @@ class MLP(FeedForward):
             n_units = _power_of_two(math.sqrt(n_rows * min(width, 1024)) / 13, 64, 512)
             hidden = [n_units, max(n_units // 2, 64)]
         n_sampled = min(_SAMPLED_ROWS, _SAMPLED_CELLS // width + 1, n_rows)
-        sample = job.examples.read(job.labelled[shuffle(np.arange(n_sampled), n_rows, 0)])
+        sample = job.examples.read(job.labelled[shuffle(np.arange(n_sampled), n_rows, 0)]).numpy()
         # Noise pays only where rows come round often, and on a regression's last digits it never does.
         noise = 0.0 if job.targets.is_floating_point() else min(max(n_steps * batch_size / n_rows - 4, 0) / 10, 1)
         network = self._new_network(
@@ -149,7 +149,7 @@ class MLP(FeedForward):
             input_dropout=chosen(self.input_dropout, round(0.3 * noise * _redundancy(sample), 2) if noise else 0.0),
         )
         # Adam moves every weight alike, so units move with the number and size of its inputs. Sparse rows bear more.
-        fan_in = min(width, math.sqrt(3 * width * float(sample.abs().sum(1).mean())))
+        fan_in = min(width, math.sqrt(3 * width * float(abs(sample).sum(1).mean())))
         rate = chosen(self.learning_rate, min(0.03, 2 / max(fan_in, *hidden, 1)))
         plan = Plan(
             n_steps=n_steps,
@@ -158,7 +158,7 @@ class MLP(FeedForward):
             weight_decay=chosen(self.weight_decay, min(0.3, 1.5 / (rate * max(n_steps, 1)))),
             watches=self.n_iter == "auto",
         )
-        yield from self._train(job, network, DenseLoss(job.targets[job.labelled], _DOUBT), plan)
+        yield from self._train(job, network, DenseLoss(job.targets[job.labelled], job.n_outputs, _DOUBT), plan)
         history = job.learned["history_"]
         if self.learning_rate != "auto" and history and history[-1]["loss"] > _WORST_LOSS:
             raise ValueError("Training diverged. Lower learning_rate, or leave it at 'auto'.")
@@ -194,13 +194,13 @@ def _power_of_two(near: float, least: int, most: int) -> int:
     return min(max(2 ** round(math.log2(near)), least), most)
 
 
-def _redundancy(sample: torch.Tensor) -> float:
+def _redundancy(sample: np.ndarray) -> float:
     """How much of a typical input's variance its closest fellow explains: about 0.7 for pixels."""
     n_rows, width = sample.shape
     if width < _FEWEST_REDUNDANT or n_rows < _SAMPLED_ROWS / 4:
         return 0.0
     sample = sample - sample.mean(0)
-    columns, variances = nn.functional.normalize(sample, dim=0), sample.square().sum(0)
-    step = -(-width // _MOST_PROBED)
-    explained = (columns[:, ::step].T @ columns).square().topk(2).values[:, 1]  # the first is the input itself
-    return float(explained @ variances[::step] / variances[::step].sum().clamp(min=1e-30))
+    variances, step = np.einsum("ij,ij->j", sample, sample), -(-width // _MOST_PROBED)
+    columns = sample / np.maximum(np.sqrt(variances), 1e-12)
+    explained = np.partition(np.square(columns[:, ::step].T @ columns), -2)[:, -2]  # the most is the input's own
+    return float(explained @ variances[::step] / max(variances[::step].sum(), 1e-30))

@@ -17,11 +17,12 @@ from boltzkit.estimators.supervised.predictors import Chooser
 from boltzkit.estimators.supervised.standardised import Standardised
 from boltzkit.kernels.cpu.rows import shuffle
 from boltzkit.learning.interrupts import uninterrupted
-from boltzkit.learning.perceptron import correct_mistakes, correct_sparse_mistakes
+from boltzkit.learning.perceptron import correct_mistakes
 from boltzkit.nets.dense import Dense
 
 _FEWEST_PASSES, _FEWEST_VISITS = 5, 20_000
-_PIECE_CELLS, _PIECE_ROWS = 2**18, 4096
+_PIECE_CELLS, _PIECE_ROWS = 2**19, 8192
+_ENDS = np.array([[0], [1]])  # of a row: its own start, and the next one's
 
 
 class Perceptron(Chooser, FeedForward):
@@ -110,34 +111,40 @@ class Perceptron(Chooser, FeedForward):
     def _teach(self, job: Job) -> Iterator[Moment]:
         n_rows, width, is_hebb = len(job.labelled), job.rows.width, self.rule == "hebb"
         *_, layer = self._new_network(job, sizes=[width, job.n_outputs], activation="relu").children()
-        weights, lag = np.array(job.notes.get("sums", np.zeros((2, job.n_outputs, width + 1))))
+        sums = np.array(job.notes["sums"]) if job.notes else np.zeros((2, job.n_outputs, width + 1))
         counts = np.array(job.notes.get("counts", [0, 0]))
         n_passes = 1 if is_hebb else chosen(self.n_iter, max(_FEWEST_PASSES, _FEWEST_VISITS // n_rows))
         order, classes = job.labelled[shuffle(np.arange(n_rows), n_rows, job.seed)], job.targets.numpy()
         sparse = job.learned["_inputs"].split_sparse(job.rows)
         row_cells = sparse[0].nnz // len(job.rows) + 1 if sparse else width
-        read, size = job.rows.read if is_hebb else job.examples.read, min(_PIECE_CELLS // row_cells + 1, _PIECE_ROWS)
+        size, shared = (
+            min(_PIECE_CELLS // row_cells + 1, _PIECE_ROWS),
+            np.append(sparse[1] if sparse else np.zeros(width), 1),
+        )
 
         def learn(rows: np.ndarray) -> None:
             if is_hebb:
-                inputs, shared = (sparse[0][rows], sparse[1]) if sparse else (read(rows).numpy(), 0.0)
-                weights[:] += _coincidences(inputs, shared, classes[rows], job.n_outputs)
+                inputs = sparse[0][rows] if sparse else job.rows.read(rows).numpy()
+                sums[0] += _coincidences(inputs, shared[:-1], classes[rows], job.n_outputs)
                 counts[0] += len(rows)
-            elif sparse:
-                cells = sparse[0].data, sparse[0].indices, sparse[0].indptr
-                correct_sparse_mistakes(cells, sparse[1], rows, classes[rows], weights, lag, counts, n_rows)
+                return
+            if sparse:
+                cells = sparse[0].data, sparse[0].indices, sparse[0].indptr[rows + _ENDS]
             else:
-                correct_mistakes(read(rows).numpy(), classes[rows], weights, lag, counts, n_rows)
+                cells = job.examples.read(rows).numpy().ravel(), None, width * (np.arange(len(rows)) + _ENDS)
+            correct_mistakes(*cells, shared, classes[rows], sums, counts, n_rows)
 
         def record() -> None:
             has_converged = bool(counts[1] >= n_rows)
-            kept = torch.from_numpy(weights if has_converged else weights - lag / max(counts[0], 1)).float()
-            layer.weight.data, layer.bias.data = kept[:, :-1].contiguous(), kept[:, -1].contiguous()
+            kept = sums[0] if has_converged else sums[0] - sums[1] / max(counts[0], 1)
+            layer.weight.data, layer.bias.data = (
+                torch.from_numpy(part.astype("f4")) for part in (kept[:, :-1], kept[:, -1])
+            )
             job.learned |= {"n_iter_": -(-int(counts[0]) // n_rows), "converged_": has_converged}
 
         def pause() -> None:
             record()
-            job.notes |= {"sums": np.array([weights, lag]), "counts": counts.copy()}
+            job.notes |= {"sums": sums.copy(), "counts": counts.copy()}
             self._publish(job, is_finished=False)
 
         while counts[0] < n_passes * n_rows and counts[1] < n_rows and not (counts[0] and job.budget.has_used()):

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse
 import torch
 from sklearn.utils._param_validation import Interval
 from torch import Tensor, nn
@@ -19,11 +20,10 @@ from boltzkit.estimators.supervised.job import Job
 from boltzkit.estimators.supervised.predictors import Classifier, Regressor
 from boltzkit.kernels.cpu.rows import shuffle
 from boltzkit.nets.cost import cpu_seconds
-from boltzkit.nets.losses import mismatch
+from boltzkit.nets.losses import StiffLoss
 from boltzkit.nets.plan import Plan
 from boltzkit.nets.radial import Gaussians, Radial
 from boltzkit.nets.ridge import Ridge, calibrate
-from boltzkit.nets.weights import converted
 
 _MOST_CENTERS = 10_000
 _K_MEANS_ROUNDS, _K_MEANS_ROWS = 6, 20  # rows for each centre
@@ -124,25 +124,26 @@ class RBF(FeedForward):
     def _place_centres(self, job: Job, basis: Gaussians, rows: np.ndarray) -> Iterator[Moment]:
         """Lloyd's k-means, a piece at a time, so that sparse rows are never dense all at once."""
         for done in range(_K_MEANS_ROUNDS):
-            sums, counts = torch.zeros_like(basis.weight), torch.zeros(len(basis.weight), 1)
+            centres = basis.weight.numpy()
+            sums, counts = np.zeros_like(centres), np.zeros((len(centres), 1), np.float32)
             for piece in _pieces(rows, basis):
                 yield self._moment(job, "Placing centres", done / _K_MEANS_ROUNDS)
                 if job.budget.has_used(0.3):
                     return
-                inputs = job.examples.read(piece)
-                nearest = torch.from_numpy(basis.nearness(inputs).numpy().argmax(1))
-                sums.index_add_(0, nearest, inputs)
-                counts += nearest.bincount(minlength=len(counts))[:, None]
-            basis.move(torch.where(counts > 0, sums / counts, basis.weight))
+                inputs = job.examples.read(piece).numpy()
+                nearest, starts = basis.nearness(inputs).argmax(1), np.arange(len(piece) + 1)
+                members = scipy.sparse.csc_array((np.ones(len(piece), "f4"), nearest, starts), (len(sums), len(piece)))
+                sums += members @ inputs
+                counts[:, 0] += np.bincount(nearest, minlength=len(counts))
+            basis.move(np.where(counts > 0, sums / np.maximum(counts, 1), centres))
 
     def _choose_width(self, job: Job, basis: Gaussians, sample: np.ndarray) -> Generator[Moment, None, list[Group]]:
         """From a width like the data's spread, go narrower or else wider, while the leave-one-out error falls."""
-        exact: Any = converted(basis, torch.device("cpu"), torch.float64)
-        nearness = torch.cat([exact.nearness(job.examples.read(piece).double()) for piece in _pieces(sample, basis)])
-        targets = job.targets[sample]
-        targets = (targets if targets.is_floating_point() else nn.functional.one_hot(targets, job.n_outputs)).double()
+        pieces = (job.examples.read(piece).numpy().astype(np.float64) for piece in _pieces(sample, basis))
+        nearness, targets = np.concatenate(list(map(basis.nearness, pieces))), job.targets.numpy()[sample]
+        targets = (targets if targets.ndim == 2 else targets[:, None] == np.arange(job.n_outputs)).astype(np.float64)
         patterns: dict[bytes, list[int]] = {}
-        for column, known in enumerate(~targets.isnan().T.numpy()):
+        for column, known in enumerate(~np.isnan(targets.T)):
             patterns.setdefault(known.tobytes(), []).append(column)
         is_tiny = len(sample) < _FEWEST_ROWS_TO_VALIDATE
         penalties = [chosen(self.alpha, 1e-3)] if is_tiny or self.alpha != "auto" else _PENALTIES
@@ -151,11 +152,12 @@ class RBF(FeedForward):
             basis.gamma.fill_(gamma)
             features, groups = basis.respond(nearness), []
             for pattern, columns in patterns.items():
-                known = torch.tensor(np.frombuffer(pattern, bool))
+                known = np.frombuffer(pattern, bool) if 0 in pattern else slice(None)
                 groups.append((np.array(columns), Ridge(features[known], targets[known][:, columns], penalties)))
             return sum(ridge.error for _, ridge in groups), gamma, groups
 
-        spread = -2 * float(nearness.median()) or -2 * float(nearness.mean())
+        middle = (nearness.size - 1) // 2
+        spread = -2 * float(np.partition(nearness, middle, None)[middle]) or -2 * float(nearness.mean())
         best = first = attempt(chosen(self.gamma, 1 / spread if spread > 1e-12 else 1.0))
         for factor in () if is_tiny or self.gamma != "auto" else (_WIDTH_STEP, 1 / _WIDTH_STEP):
             trial, is_blind = first, True
@@ -198,9 +200,9 @@ class RBFClassifier(Classifier, RBF):
     ) -> Iterator[Moment]:
         ridge, classes = groups[0][1], job.targets[sample].numpy()
         is_tiny = len(sample) < _FEWEST_ROWS_TO_VALIDATE
-        scale, offsets = calibrate(np.eye(job.n_outputs)[classes] if is_tiny else ridge.guesses.numpy(), classes)
+        scale, offsets = calibrate(np.eye(job.n_outputs)[classes] if is_tiny else ridge.guesses, classes)
         weights, biases = ridge.solve()
-        weights, biases = scale * weights, scale * biases + torch.from_numpy(offsets)
+        weights, biases = scale * weights, scale * biases + offsets
         network.output = _layer(weights, biases)
         job.learned["network_"] = network
         if len(others) and not job.budget.has_used(0.9):
@@ -208,25 +210,21 @@ class RBFClassifier(Classifier, RBF):
 
     def _descend(self, job: Job, network: Radial, ridge: Ridge, n_sampled: int) -> Iterator[Moment]:
         """Basis functions overlap so much that gradient steps only get anywhere on whitened ones."""
-        scales = (n_sampled / (ridge.spectrum + ridge.penalty)).sqrt()
-        whitening, (weights, biases) = (
-            ridge.axes * scales,
-            (part.detach().double() for part in network.output.parameters()),
+        scales = np.sqrt(n_sampled / (ridge.spectrum + ridge.penalty))
+        whitening, (weights, biases) = ridge.axes * scales, _arrays(network.output)
+        head = nn.Sequential(_layer(weights @ ridge.axes / scales, biases + weights @ ridge.centre))
+        loss = StiffLoss(
+            job.targets[job.labelled], job.n_outputs, ridge.penalty * scales**2 / (_SOFTENING * len(job.labelled))
         )
-        head = _layer(weights @ ridge.axes / scales, biases + weights @ ridge.centre)
-        stiffness = (ridge.penalty * scales.square() / (_SOFTENING * len(job.labelled))).float()
-
-        def loss(layer: Any, inputs: Tensor, targets: Tensor, _: float) -> Tensor:
-            return mismatch(layer(inputs), targets) + (layer.weight.square() * stiffness.to(inputs.device)).sum()
-
-        whitened = _Whitened(job, network.basis, ridge.centre.float(), whitening.float())
-        seconds = cpu_seconds(len(whitened) * (job.learned["_n_products"] + whitening.numel()))
+        whitened = _Whitened(job, network.basis, ridge.centre.astype("f4"), whitening.astype("f4"))
+        seconds = cpu_seconds(len(whitened) * (job.learned["_n_products"] + whitening.size))
         stage, has_time_for_all = replace(job), seconds < (job.seconds_left(0.3) or math.inf)
         stage.examples = replace(job.examples, read=whitened.reader() if has_time_for_all else whitened.read)
         n_steps = max(math.ceil(6 * len(job.labelled) / 256), 200)
         yield from self._train(stage, head, loss, Plan(n_steps, batch_size=256, learning_rate=0.01))
-        weights = head.weight.detach().cpu().double() @ whitening.T
-        network.output = _layer(weights, head.bias.detach().cpu() - weights @ ridge.centre)
+        weights, biases = _arrays(head)
+        weights = weights @ whitening.T
+        network.output = _layer(weights, biases - weights @ ridge.centre)
 
 
 class RBFRegressor(Regressor, RBF):
@@ -247,17 +245,17 @@ class RBFRegressor(Regressor, RBF):
             yield self._moment(job, "Solving", done / len(pieces))
             if job.budget.has_used(0.95):
                 break
-            features, targets = network.basis(job.examples.read(piece)).double(), job.targets[piece].double()
+            features, targets = network.basis.in_numpy(job.examples.read(piece).numpy()), job.targets.numpy()[piece]
             for columns, ridge in groups:
-                known = ~targets[:, columns].isnan().any(1)
+                known = ~np.isnan(targets[:, columns]).any(1)
                 ridge.add(features[known], targets[known][:, columns])
-        weights, biases = (torch.cat(parts) for parts in zip(*(ridge.solve() for _, ridge in groups), strict=True))
+        weights, biases = (np.concatenate(parts) for parts in zip(*(ridge.solve() for _, ridge in groups), strict=True))
         places = np.concatenate([columns for columns, _ in groups]).argsort()
         network.output = _layer(weights[places], biases[places])
 
 
 class _Whitened(InputRows):
-    def __init__(self, job: Job, basis: Gaussians, centre: Tensor, whitening: Tensor) -> None:
+    def __init__(self, job: Job, basis: Gaussians, centre: np.ndarray, whitening: np.ndarray) -> None:
         self._examples, self._basis, self._centre, self._whitening = job.examples, basis, centre, whitening
         self.width = len(centre)
 
@@ -265,14 +263,20 @@ class _Whitened(InputRows):
         return len(self._examples)
 
     def read(self, rows: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
-        features = torch.cat([self._basis(self._examples.read(piece)) for piece in _pieces(rows, self._basis)])
-        return features.sub_(self._centre) @ self._whitening
+        pieces = (self._examples.read(piece).numpy() for piece in _pieces(rows, self._basis))
+        return torch.from_numpy(
+            (np.concatenate(list(map(self._basis.in_numpy, pieces))) - self._centre) @ self._whitening
+        )
 
 
-def _layer(weights: Tensor, biases: Tensor) -> nn.Linear:
+def _layer(weights: np.ndarray, biases: np.ndarray) -> nn.Linear:
     layer = nn.Linear(weights.shape[1], len(weights), device="meta")  # so that it draws no random numbers
-    layer.weight, layer.bias = nn.Parameter(weights.float().contiguous()), nn.Parameter(biases.float())
+    layer.weight, layer.bias = (nn.Parameter(torch.from_numpy(part.astype("f4", "C"))) for part in (weights, biases))
     return layer
+
+
+def _arrays(layer: nn.Module) -> list[np.ndarray]:
+    return [part.detach().cpu().numpy().astype(np.float64) for part in layer.parameters()]
 
 
 def _pieces(rows: np.ndarray, basis: Gaussians) -> list[np.ndarray]:
@@ -280,15 +284,15 @@ def _pieces(rows: np.ndarray, basis: Gaussians) -> list[np.ndarray]:
     return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
-def _distinct_rows(rows: InputRows, order: np.ndarray, count: int) -> Tensor:
+def _distinct_rows(rows: InputRows, order: np.ndarray, count: int) -> np.ndarray:
     """The first ``count`` that differ, or all that do."""
     found: dict[bytes, np.ndarray] = {}
     for first in range(0, len(order), count):
         for row in rows.read(order[first : first + count]).numpy():
             found.setdefault(row.tobytes(), row)
             if len(found) == count:
-                return torch.from_numpy(np.array(list(found.values())))
-    return torch.from_numpy(np.array(list(found.values())))
+                return np.array(list(found.values()))
+    return np.array(list(found.values()))
 
 
 def _sample(job: Job, order: np.ndarray, count: int) -> np.ndarray:

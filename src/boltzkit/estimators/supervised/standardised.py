@@ -6,23 +6,22 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from boltzkit.estimators.columns.encoding import Summary, is_plain_sparse, refuse_infinity
 from boltzkit.estimators.columns.levels import MOST_CATEGORIES
 from boltzkit.estimators.columns.schema import Schema
 from boltzkit.estimators.columns.tables import blocks, dense_rows
-from boltzkit.estimators.supervised.inputs import InfiniteCell, TableInputs, TableRows
-from boltzkit.kernels.cpu.rows import shuffle
+from boltzkit.estimators.supervised.inputs import TableInputs, TableRows
+from boltzkit.estimators.supervised.sparse import SparseLayer, split_sparse
+from boltzkit.estimators.supervised.spreads import centres_and_spreads
+from boltzkit.nets.chain import Chain
+from boltzkit.nets.dense import Dense
+from boltzkit.nets.seeding import CPU
 from boltzkit.nets.standardiser import ARRAYS, Standardiser, standardise
-from boltzkit.nets.weights import export_weights
+from boltzkit.nets.weights import converted, export_weights, prepared
 
-_SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**20, 256
-_SHARE_OF_WORDS = 0.05  # a table with fewer cells that are not zero is no picture
-_FEWEST_SPARSE_ROWS = 32  # fewer are made dense sooner than the weights are rescaled
-
-# Each column's variance, in given units; its share of cells that are not zero; and the rows that show them.
-Moments = tuple[np.ndarray, np.ndarray, int]
+_SPARSE_FIELDS = 2**17  # at once
 
 
 class Standardised(TableInputs):
@@ -33,13 +32,20 @@ class Standardised(TableInputs):
     @classmethod
     def learn(cls, probe: Any, X: Any, column_types: Mapping[Any, str] | None = None) -> tuple[Self, TableRows]:
         schema, table, types = Schema.learn(probe, X, column_types or {}, "auto")
-        summary, kinds = Summary.of(table, None, schema.names), np.array(types, object)
-        kinds[summary.least > summary.most] = "ignore"
-        if (kinds == "ignore").all():
+        if scipy.sparse.issparse(table) and not table.has_canonical_format:
+            table = table.copy()
+            table.sum_duplicates()
+        summary = Summary.of(table, None, schema.names)
+        is_used = summary.least <= summary.most
+        is_numeric = is_used.copy()
+        if set(types) & {"ignore", "categorical"}:
+            is_used &= np.array(types, object) != "ignore"
+            is_numeric = is_used & (np.array(types, object) != "categorical")
+        if not is_used.any():
             raise ValueError("No column is left to learn from: each is empty, ignored, an identifier or free text.")
-        numeric = np.flatnonzero((kinds != "ignore") & (kinds != "categorical"))
-        labels = {column: _commonest(table, column) for column in np.flatnonzero(kinds == "categorical").tolist()}
-        centres, spreads = _centres_and_spreads(table, summary, numeric, len(numeric) == len(kinds))
+        numeric = np.flatnonzero(is_numeric)
+        labels = {column: _commonest(table, column) for column in np.flatnonzero(is_used & ~is_numeric).tolist()}
+        centres, spreads = centres_and_spreads(table, summary, numeric)
         arrays = {
             "numeric": numeric,
             "centres": centres,
@@ -52,32 +58,35 @@ class Standardised(TableInputs):
         return inputs, TableRows(table, inputs)
 
     def check(self, table: Any) -> None:
-        """``encode`` finds infinity on its way, which saves a pass over a dense table."""
-        for rows, block in blocks(table) if scipy.sparse.issparse(table) and np.isinf(table.data).any() else ():
+        for rows, block in blocks(table):
             refuse_infinity(block, rows.start, self.schema.names)
 
     def encode(self, block: np.ndarray, dtype: torch.dtype) -> Tensor:
         block = np.require(block, "f4" if block.dtype == np.float32 else "f8", ["C", "W", "A"])
         encoded = np.empty((len(block), self.width), "f4" if dtype == torch.float32 else "f8")
         if standardise(block, *self._arrays, encoded):
-            raise InfiniteCell
+            raise ValueError("The data has infinity.")
         return torch.from_numpy(encoded)
 
-    def sparse_products(self, rows: TableRows, layer: nn.Module) -> Iterator[np.ndarray] | None:
-        table, numeric = rows.table, self._arrays[0]
-        is_suited = scipy.sparse.issparse(table) and len(rows) >= _FEWEST_SPARSE_ROWS and self.width == len(numeric)
-        if not is_suited or np.isnan(table.data).any():
-            return None
-        table = table if len(numeric) == table.shape[1] else table[:, numeric]
-        weights, biases = self.module.unscale(layer)
-        weights, size = np.ascontiguousarray(weights), max(_SAMPLED_CELLS // max(len(biases), 1024), 1)
-        dtype = "f4" if rows.dtype == torch.float32 else "f8"
-        return ((table[at : at + size] @ weights + biases).astype(dtype) for at in range(0, len(rows), size))
+    def sparse_outputs(self, rows: TableRows, network: Dense) -> Iterator[np.ndarray]:
+        """Blocks of the network's outputs for a CSR matrix without labels, wherever possible from its stored cells."""
+        first = prepared(network, "sparse", lambda: SparseLayer(self.module, network[1], rows.table.shape[1]))
+        whole: Any = converted(network, CPU, rows.dtype)
+        others, size = Chain(list(whole)[2:]), _SPARSE_FIELDS // max(network.sizes[1:]) + 1
+        for start in range(0, len(rows), size):
+            part = slice(start, start + size)
+            if (fields := first.fields(rows.table, part, "f4" if rows.dtype == torch.float32 else "f8")) is None:
+                yield from (whole.in_numpy(block.numpy()) for _, block in rows.blocks(rows.dtype, whole.width, part))
+            else:
+                yield others(fields)
+
+    def reads_stored_cells(self, rows: Any) -> bool:
+        return scipy.sparse.issparse(rows.table) and not len(self.module.labels)
 
     def split_sparse(self, rows: Any) -> tuple[Any, np.ndarray] | None:
-        """See ``Standardiser.split_sparse``. None unless the rows are sparse, and hold nothing but numbers."""
-        is_suited = rows.stays_sparse and self.width == len(self.module.numeric) and is_plain_sparse(rows.table)
-        return self.module.split_sparse(rows.table) if is_suited else None
+        """None unless the rows are mostly zeros, and hold nothing but numbers."""
+        is_suited = rows.is_mostly_zeros and self.width == len(self.module.numeric) and is_plain_sparse(rows.table)
+        return split_sparse(self.module, rows.table) if is_suited else None
 
     def state(self) -> dict[str, Any]:
         return {"schema": self.schema.state(), "arrays": export_weights(self.module)}
@@ -91,37 +100,3 @@ def _commonest(table: Any, column: int) -> np.ndarray:
     cells = dense_rows(table[:, [column]], slice(None)).astype(np.float64)
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
     return np.sort(values[np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]])
-
-
-def _centres_and_spreads(table: Any, summary: Summary, columns: np.ndarray, is_all: bool) -> tuple[np.ndarray, ...]:
-    centres = summary.sums[0, columns] / summary.sums[1, columns]
-    half_ranges = summary.most[columns] / 2 - summary.least[columns] / 2
-    measure = _sparse_moments if scipy.sparse.issparse(table) else _sampled_moments
-    variances, shares, n_rows = measure(table, columns, centres, np.where(half_ranges > 0, half_ranges, np.inf))
-    spreads = np.sqrt(variances) * half_ranges
-    if is_all and summary.is_pixels:  # one scale for all, or a pixel that is seldom lit would count the most
-        return centres, np.where(half_ranges > 0, np.sqrt(np.mean(spreads**2)), 0)
-    by_range = ~summary.flags[0, columns] | (spreads < half_ranges / n_rows**0.5 / 2)
-    if is_all and summary.suits_bernoulli and shares.mean() > _SHARE_OF_WORDS:
-        spreads = np.maximum(spreads, np.sqrt(np.mean(spreads**2)) * (half_ranges > 0))
-    else:  # a mostly zero column is scaled by its other cells, as a flag is, or a rare word would count the most
-        spreads /= np.sqrt(np.clip(4 * shares, 1 / n_rows, 1))
-    return centres, np.where(by_range, half_ranges, spreads)
-
-
-def _sampled_moments(table: Any, columns: np.ndarray, centres: np.ndarray, units: np.ndarray) -> Moments:
-    n_rows = min(table.shape[0], max(_SAMPLED_CELLS // table.shape[1], _FEWEST_SAMPLED_ROWS))
-    sample = dense_rows(table, np.sort(shuffle(np.arange(n_rows), table.shape[0], 0)))[:, columns]
-    n_known = np.maximum((sample == sample).sum(0), 1)
-    return np.nansum(((sample - centres) / units) ** 2, 0) / n_known, (abs(sample) > 0).sum(0) / n_known, n_rows
-
-
-def _sparse_moments(table: Any, columns: np.ndarray, centres: np.ndarray, units: np.ndarray) -> Moments:
-    cells = table[:, columns]
-    cells.sum_duplicates()
-    values, places, n_rows = cells.data, cells.indices.astype(np.intp), table.shape[0]
-    squares, is_gap = ((values - centres[places]) / units[places]) ** 2, np.isnan(values)
-    squares[is_gap] = 0
-    stored, gaps, zeros = (np.bincount(places[part], minlength=len(columns)) for part in (..., is_gap, values == 0))
-    others, sums = stored - gaps - zeros, np.bincount(places, squares, len(columns))
-    return (sums + (n_rows - stored) * (centres / units) ** 2) / (n_rows - gaps), others / (n_rows - gaps), n_rows

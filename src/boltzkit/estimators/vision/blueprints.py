@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from boltzkit.estimators.vision.picture_rows import LARGE_SIDE
 from boltzkit.nets import AlexNet, LeNet5, MultiColumn, ResNet
 from boltzkit.nets.resnet import IMAGENET_BLOCKS
-from boltzkit.nets.seeding import seeded
+from boltzkit.nets.weights import undrawn
 
 OWN = "own"
 _LONGEST_SIDE = 4096
@@ -122,7 +122,7 @@ def _of_module(module: Any) -> Blueprint:
     """One of ours can be rebuilt from its settings, unless its layers were changed."""
     for family, cls in FAMILIES.items():
         if type(module) is cls:
-            with seeded(0):
+            with undrawn():
                 is_unchanged = repr(cls(**module.settings)) == repr(module)
             if is_unchanged and all(values.requires_grad for values in module.parameters()):
                 scaling = (module.mean, module.std) if hasattr(module, "mean") else None

@@ -34,7 +34,7 @@ from boltzkit.nets.regions import Describer, Head, detection_loss, training_regi
 from boltzkit.nets.resnet import ResNet
 from boltzkit.nets.seeding import seeded
 from boltzkit.nets.training import Training
-from boltzkit.nets.weights import export_weights, import_weights, rebuilt
+from boltzkit.nets.weights import adopt_weights, export_weights, prepared, rebuilt, undrawn
 
 _REGIONS, _FEWEST_EACH, _MOST_EACH = 20_000, 32, 256  # to learn from: in all, and in each picture
 _HIDDEN_UNITS, _BATCH_SIZE, _PASSES, _FEWEST_STEPS = 256, 128, 5, 200
@@ -219,7 +219,8 @@ class RCNN(Storable, BaseEstimator):
 
         check_is_fitted(self, "head_")
         self._validate_params()
-        describe = Describer(self.backbone_, *self._hardware(len(pictures)))
+        hardware = self._hardware(len(pictures))
+        describe = prepared(self.backbone_, hardware, lambda: Describer(self.backbone_, *hardware))
 
         def search(source: Any) -> tuple[np.ndarray, np.ndarray]:
             picture = read_colour(source)
@@ -308,10 +309,10 @@ class RCNN(Storable, BaseEstimator):
         self.n_pictures_, self.history_, backbone = state["n_pictures"], state["history"], state["backbone"]
         if self._side > _LONGEST_WARP:
             raise ValueError(f"it claims regions of {self._side:,} pixels a side, and the limit is {_LONGEST_WARP}")
-        with seeded(0):
+        with undrawn():
             trunk = trunk_of(ResNet(backbone["depth"], late_stride=True))
         trunk.mean, trunk.std = tuple(backbone["mean"]), tuple(backbone["std"])
-        import_weights(trunk.float(), backbone["weights"])
+        adopt_weights(trunk.float(), backbone["weights"])
         head = rebuilt(lambda: Head(*state["head"]["sizes"]), state["head"]["weights"])
         self.backbone_, self.head_ = trunk, head.eval()
         return self

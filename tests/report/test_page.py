@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import boltzkit as bk
-from boltzkit.report import pictures, verdicts
+from boltzkit.report import heat_maps, pictures, verdicts
 from boltzkit.report.likelihood import Likelihood
 from boltzkit.report.page import build_page
 from boltzkit.report.subject import Role, Subject
@@ -90,6 +90,16 @@ def test_the_page_needs_no_other_file_and_keeps_text_as_text():
     assert all(source.startswith("data:image/svg+xml;base64,") for source in sources)
     charts = [ElementTree.fromstring(base64.b64decode(source.split(",")[1])) for source in sources]
     assert {*names[:2], "年 &"} <= {text for chart in charts for text in chart.itertext()}
+
+
+def test_a_large_sparse_graph_is_shown_without_its_whole_matrix(monkeypatch):
+    shown, edges = [], np.array([[0, 1], [3, 2], [1, 5]])
+    model = bk.BoltzmannMachine(0, edges=edges, n_iter=2).fit(np.random.default_rng(0).random((30, 6)) > 0.5)
+    monkeypatch.setattr(heat_maps, "_MOST_CELLS_ALONG", 4)
+    monkeypatch.setattr(heat_maps, "_heat_map", lambda caption, values, *_: shown.extend([caption, values]))
+    heat_maps.coupling_map(Subject.from_files(model, "", {}))
+    assert "the first 4 of 6 units" in shown[0]
+    np.testing.assert_allclose(shown[1], model.couplings_[:4, :4])
 
 
 @pytest.mark.parametrize(

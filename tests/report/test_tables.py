@@ -8,10 +8,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy.stats.contingency import association
 
 import boltzkit as bk
-from boltzkit.report import comparison, gaps
+from boltzkit.report import charts, comparison, gaps, pairs
 from boltzkit.report.page import build_page
 from boltzkit.report.subject import Subject
 
@@ -46,21 +47,49 @@ def test_the_page_of_a_mixed_table(subject):
     assert "log-density" in page
     charts = [ElementTree.fromstring(base64.b64decode(source)) for source in re.findall('base64,(.*?)"', page)]
     texts = {text for chart in charts for text in chart.itertext()}
-    assert {*LABELS, "(all others)", "True", *subject.model.slot_names_[:3]} <= texts
+    assert {*LABELS, *subject.model.slot_names_[:3]} <= texts
+    assert {*LABELS, "(all others)", "True"} <= set(map(html.unescape, re.findall("<span>([^<]*)</span><div>", page)))
     assert "independent columns" in texts  # the learning curve is in the same units
 
 
 def test_the_most_dependent_pair_comes_first_whatever_its_types(subject):
-    assert comparison.pairs(subject).pictures[0].caption == "plan against day"
+    assert pairs.pairs(subject).pictures[0].caption == "plan against day"
+
+
+def test_bars_give_each_label_s_share_of_the_known_values(subject):
+    town = next(panel for panel in comparison.columns(subject).pictures if panel.caption == "town")
+    *named, rest = town.rows
+    for side, rows in enumerate((subject.largest_group.rows, subject.samples), 1):
+        shares = rows.town.value_counts(normalize=True)
+        assert [row[side] for row in named] == pytest.approx([shares.get(row[0], 0) for row in named])
+        assert rest[side] == pytest.approx(1 - sum(row[side] for row in named))
+    commonest = subject.largest_group.rows.town.value_counts(normalize=True)[:9]
+    assert [row[1] for row in named] == pytest.approx(commonest.tolist())
+
+
+def test_no_text_of_a_chart_is_cut_off(subject, monkeypatch):
+    def check(figure, *_, **__):
+        drawn, whole = figure.get_tightbbox(), figure.bbox_inches
+        assert (drawn.min >= whole.min).all()
+        assert (drawn.max <= whole.max).all()
+
+    monkeypatch.setattr(Figure, "savefig", check)
+    pairs.pairs(subject)
+    for top in (3.5, 4, 4.2):  # around the ranges at which the ticks gain a digit
+        charts.chart("", lambda axes, top=top: axes.set(ylim=(-top, 0), xlabel="x", ylabel="y"))
+
+
+def dependence(first, second):
+    return pairs.dependences(np.column_stack([first, second]))[0, 1]
 
 
 def test_dependence_is_cramer_s_v_without_chance_or_gaps():
     counts = np.array([[4000, 1000, 500], [1000, 3000, 2000]])
     first, second = (indices.ravel().repeat(counts.ravel()) for indices in np.indices(counts.shape))
-    assert comparison.dependence(first, second) == pytest.approx(association(counts), abs=1e-3)
-    assert comparison.dependence(np.r_[first, [-1] * 9000], np.r_[first, [0] * 9000]) == pytest.approx(1)
-    assert comparison.dependence(*np.random.default_rng(0).integers(6, size=(2, 60))) < 0.15
-    assert comparison.dependence(first, 0 * second) == 0
+    assert dependence(first, second) == pytest.approx(association(counts), abs=1e-3)
+    assert dependence(np.r_[first, [-1] * 9000], np.r_[first, [0] * 9000]) == pytest.approx(1)
+    assert dependence(*np.random.default_rng(0).integers(6, size=(2, 60))) < 0.15
+    assert dependence(first, 0 * second) == 0
 
 
 def test_each_known_held_out_cell_is_hidden_once_and_compared_with_the_training_rows(subject, monkeypatch):

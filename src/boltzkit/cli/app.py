@@ -5,31 +5,20 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stderr
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
 import boltzkit
 from boltzkit import team
-from boltzkit.cli.apply import impute, score, transform
-from boltzkit.cli.fit import fit
 from boltzkit.cli.messages import Unfailing, describe, tell
-from boltzkit.cli.predict import export, predict
-from boltzkit.cli.report import demo, report
-from boltzkit.cli.sample import sample
-from boltzkit.cli.solve import solve
 
+# With their modules, in the order of the help.
+_COMMANDS = {"demo": "report", "fit": "fit", "predict": "predict", "sample": "sample"}
+_COMMANDS |= {"impute": "apply", "score": "apply", "transform": "apply"}
+_COMMANDS |= {"report": "report", "export": "export", "solve": "solve"}
 _SHARED_COMMANDS = ("fit", "solve")
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # Rich would double the time of --help
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for command in (demo, fit, predict, sample, impute, score, transform, report, export, solve):
-    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -38,7 +27,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _program(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
@@ -51,6 +39,21 @@ def _program(
         if not team.leads():
             raise typer.Exit
         context.with_resource(team.alone())
+
+
+def _app(arguments: Sequence[str]) -> typer.Typer:
+    """Typer builds all options of every command that it has, so it gets only the one that is called, if any."""
+    app = typer.Typer(
+        callback=_program,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # Rich would double the time of --help
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+        app.command()(getattr(import_module(f"boltzkit.cli.{_COMMANDS[name]}"), name))
+    return app
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -71,7 +74,7 @@ def run(arguments: Sequence[str]) -> None:
     with warnings.catch_warnings(), redirect_stderr(Unfailing(sys.stderr)):
         warnings.showwarning = _show_warning
         try:
-            app(arguments, prog_name="boltzkit")
+            _app(arguments)(arguments, prog_name="boltzkit")
         except (ValueError, OSError, MemoryError, FloatingPointError, ModuleNotFoundError) as error:
             where = "" if team.leads() else f" in process {team.place()[0]}"
             typer.echo(f"Error{where}: {describe(error)}", err=True)

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from boltzkit.cli.arguments import DataFile, Labels, ModelFile, Output, Seed, Target, Unlabeled, reads_data
-from boltzkit.cli.cases import Wanted, cases_for
+from boltzkit.cli.cases import Wanted
 from boltzkit.cli.inputs import for_model, open_data, open_model
 from boltzkit.cli.messages import progress, tell, working
+from boltzkit.cli.model_cases import cases_for
 from boltzkit.cli.targets import check_targets, numbered
 from boltzkit.cli.tasks import truth_for
 from boltzkit.estimators.anatomy import finds_objects, predicts

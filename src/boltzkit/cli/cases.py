@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from boltzkit.cli.inputs import find_column, for_model, open_data
+from boltzkit.cli.inputs import find_column, open_data
 from boltzkit.cli.messages import tell
-from boltzkit.io.files import STANDARD_STREAM, format_of
-from boltzkit.io.model_columns import column_contents, column_names, text_columns
+from boltzkit.io.files import format_of
 from boltzkit.io.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -57,10 +56,10 @@ def read_table(path: Path, options: ReadOptions, wanted: Wanted) -> Cases:
         cases.rows, cases.targets = split_off(dataset.rows, cases.positions)
     elif wanted.columns or wanted.file:
         cases.targets = _read_labels(wanted.file or path, wanted, options, dataset.rows.shape[0])
-    return _unmarked(cases, wanted.marker)
+    return unmarked(cases, wanted.marker)
 
 
-def _unmarked(cases: Cases, marker: str | None) -> Cases:
+def unmarked(cases: Cases, marker: str | None) -> Cases:
     from boltzkit.io.labels import without_marker
 
     for name in () if cases.targets is None else cases.targets:
@@ -132,7 +131,7 @@ def read_folder(path: Path, marker: str | None = None) -> Cases:
     """A subfolder for each class."""
     from boltzkit.estimators.vision.picture_folders import with_labels
 
-    return _unmarked(_of_files(path, *with_labels(path, None)), marker)
+    return unmarked(of_files(path, *with_labels(path, None)), marker)
 
 
 def read_scenes(path: Path, for_test: bool) -> Cases:
@@ -141,10 +140,10 @@ def read_scenes(path: Path, for_test: bool) -> Cases:
 
     with warnings.catch_warnings(action="ignore", category=EmptyBoxWarning):  # the model warns when it reads them
         scenes = list_scenes(path, None, for_test)
-    return _of_files(path, [picture for picture, _ in scenes], [objects.origin for _, objects in scenes])
+    return of_files(path, [picture for picture, _ in scenes], [objects.origin for _, objects in scenes])
 
 
-def _of_files(source: Path, paths: list[Any], labels: list[Any] | None = None) -> Cases:
+def of_files(source: Path, paths: list[Any], labels: list[Any] | None = None) -> Cases:
     import numpy as np
     import pandas as pd
 
@@ -165,62 +164,3 @@ def as_pictures(rows: Any, shape: tuple[int, ...] | None, path: Path) -> Any:
             f"{path} has {rows.shape[1]:,} columns, but the model's pictures have {math.prod(shape):,} values."
         )
     return as_numbers(rows).reshape(-1, *shape)
-
-
-def cases_for(model: Any, path: Path, options: ReadOptions, wanted: Wanted, needs_targets: bool) -> Cases:
-    """Data for a fitted classifier, regressor or detector. Its target columns never stay among the rows."""
-    from boltzkit.estimators.anatomy import finds_objects, takes_pictures
-    from boltzkit.estimators.vision.picture_folders import list_pictures
-    from boltzkit.estimators.vision.scenes import list_pictures as list_views
-    from boltzkit.io.labels import with_numbers
-
-    source = getattr(model, "source_", {})
-    markers = wanted.marker, source.get("unlabeled"), getattr(model, "unlabeled", None)
-    wanted = replace(wanted, marker=next((str(marker) for marker in markers if marker is not None), None))
-    if finds_objects(model):
-        return read_scenes(path, for_test=True) if needs_targets else _of_files(path, list_views(path))
-    if takes_pictures(model) and path.is_dir():
-        return read_folder(path, wanted.marker) if needs_targets else _of_files(path, list_pictures(path)[0])
-    if takes_pictures(model) and _is_picture_file(path) and not needs_targets:
-        return _of_files(path, [path])
-    if not takes_pictures(model):
-        options = replace(options, known_text=text_columns(model))
-    if needs_targets and not (wanted.columns or wanted.file):
-        wanted = replace(wanted, file=labels_beside(path))
-    cases = _table_for(model, path, options, wanted, source)
-    if needs_targets and cases.targets is None:
-        raise ValueError(f"{path} lacks the true values. Name their column with --target, or their file with --labels.")
-    # A file without names does not say beforehand whether the target is in it, so other columns may have become text.
-    if takes_pictures(model):
-        shape = cases.image_shape or getattr(model, "image_shape_", model.input_shape_)
-        return replace(cases, rows=as_pictures(with_numbers(cases.rows, range(cases.rows.shape[1])), shape, path))
-    numeric = [position for position, contents in enumerate(column_contents(model)) if contents == "numbers"]
-    return replace(cases, rows=with_numbers(for_model(model, cases.rows, path)[0], numeric))
-
-
-def _is_picture_file(path: Path) -> bool:
-    from PIL import Image
-
-    return path != STANDARD_STREAM and path.suffix.lower() in Image.registered_extensions()
-
-
-def _table_for(model: Any, path: Path, options: ReadOptions, wanted: Wanted, source: dict[str, Any]) -> Cases:
-    """The columns that were targets in training are taken out if the file has them, whatever else is wanted."""
-    from boltzkit.io.frames import has_names
-    from boltzkit.io.labels import keeping_text, split_off
-
-    names, positions = source.get("targets", []), source.get("positions", [])
-    cases = read_table(path, keeping_text(options, names) if positions else options, wanted)
-    if cases.positions or not positions or cases.image_shape:
-        return cases
-    if has_names(cases.rows) and names != list(map(str, positions)):
-        features = column_names(model) if hasattr(model, "feature_names_in_") else []
-        spare = {name.casefold(): at for at, name in enumerate(cases.rows.columns) if name not in features}
-        positions = [spare[name.casefold()] for name in names if name.casefold() in spare]
-    elif cases.rows.shape[1] != source["n_columns"]:
-        positions = []
-    if positions:
-        cases.rows, found = split_off(cases.rows, positions)
-        if cases.targets is None and len(positions) == len(names):
-            cases.targets = found
-    return _unmarked(cases, wanted.marker)

@@ -1,4 +1,4 @@
-"""``boltzkit predict`` and ``boltzkit export``."""
+"""``boltzkit predict``."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from boltzkit.cli.arguments import DataFile, ModelFile, Output, Target, reads_data
-from boltzkit.cli.cases import Cases, Wanted, cases_for
+from boltzkit.cli.cases import Cases, Wanted
 from boltzkit.cli.inputs import open_model
 from boltzkit.cli.messages import progress, tell, working
+from boltzkit.cli.model_cases import cases_for
 from boltzkit.cli.targets import check_targets
 from boltzkit.estimators.anatomy import finds_objects, predicts
 from boltzkit.io.files import STANDARD_STREAM, writing
@@ -113,24 +114,3 @@ def _check_drawings(paths: list[str], folder: Path) -> dict[str, Path]:
         raise ValueError(f"{folder} holds the pictures themselves. Give --draw another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     return {path: folder / f"{Path(path).name}.boxes.png" for path in paths}
-
-
-def export(
-    model_file: ModelFile,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.onnx", help="The file to write.")],
-    regions_only: Annotated[
-        bool, typer.Option("--regions-only", help="For rcnn: the network that scores regions, without the search.")
-    ] = False,
-) -> None:
-    """Write a classifier, a regressor, or an RBM's or DBN's features as ONNX, with all preprocessing."""
-    if output.suffix.lower() != ".onnx":
-        raise ValueError(f"{output}: The name of an ONNX file must end in .onnx.")
-    check_targets([output], [model_file])
-    model = open_model(model_file)
-    from boltzkit.export.files import export_onnx
-
-    with working("Exporting"):
-        ends = export_onnx(model, output, regions_only=regions_only)
-    for side, lines in ends.items():
-        tell("\n  ".join([f"{side.capitalize()}:", *lines]))
-    tell(f"Wrote {output}.")

@@ -7,9 +7,10 @@ import typer
 
 import boltzkit
 from boltzkit.cli.arguments import DATA_HELP, Labels, ModelFile, Seed, Target, Unlabeled, reads_data
-from boltzkit.cli.cases import Wanted, cases_for
+from boltzkit.cli.cases import Wanted
 from boltzkit.cli.inputs import for_model, open_data, open_model
 from boltzkit.cli.messages import progress, tell
+from boltzkit.cli.model_cases import cases_for
 from boltzkit.cli.rescue import keep_bytes
 from boltzkit.cli.targets import check_page, check_targets
 from boltzkit.cli.tasks import truth_for

@@ -51,6 +51,11 @@ def predicts(model: Any) -> bool:
     return is_supervised(model) or finds_objects(model)
 
 
+def edge_couplings(machine: Any) -> Any:
+    """The entries of a graph's ``couplings_`` at its ``edges_``."""
+    return machine._coefficients()[0]
+
+
 def region_side(detector: Any) -> int:
     """Of the warped regions that it was fitted on."""
     return detector._side

@@ -43,8 +43,10 @@ def as_labels(column: pd.Series) -> pd.Series:
 
 def dense_columns(rows: Any, positions: list[int]) -> pd.DataFrame:
     """Some columns of any kind of table, named by their positions."""
-    chosen = rows[:, positions].toarray() if hasattr(rows, "toarray") else as_frame(rows).iloc[:, positions]
-    return as_frame(chosen).set_axis(positions, axis=1)
+    if isinstance(rows, pd.DataFrame):
+        return rows.iloc[:, positions].set_axis(positions, axis=1)
+    chosen = rows[:, positions]
+    return pd.DataFrame(chosen.toarray() if hasattr(chosen, "toarray") else chosen, columns=positions, copy=False)
 
 
 def cell_text(value: Any) -> str:

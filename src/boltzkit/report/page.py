@@ -7,8 +7,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import boltzkit
 from boltzkit.estimators.anatomy import finds_objects, predicts
-from boltzkit.report import comparison, detections, gaps, outcomes, pictures, tables, training
-from boltzkit.report.parts import Section
+from boltzkit.report import (
+    comparison,
+    detections,
+    gaps,
+    heat_maps,
+    outcome_verdicts,
+    outcomes,
+    pairs,
+    pictures,
+    tables,
+    training,
+)
+from boltzkit.report.parts import BLUE, ORANGE, Section
 from boltzkit.report.subject import Subject
 from boltzkit.report.verdicts import JUDGES, Verdict
 
@@ -18,9 +29,9 @@ _CURVES: tuple[Maker, ...] = (training.learning_curve, training.mixing_curve)
 _FOR_PICTURES = (training.likelihood_table, *_CURVES, pictures.samples, pictures.completions, pictures.filters)
 _FOR_TABLES = (
     *(tables.column_table, training.likelihood_table, gaps.imputation_table),
-    *(comparison.columns, comparison.pairs, tables.sample_rows, *_CURVES, tables.weight_map),
+    *(comparison.columns, pairs.pairs, tables.sample_rows, *_CURVES, heat_maps.weight_map),
 )
-_LAST: tuple[Maker, ...] = (tables.coupling_map, training.settings_table)
+_LAST: tuple[Maker, ...] = (heat_maps.coupling_map, training.settings_table)
 _RESULTS: tuple[Maker, ...] = (outcomes.error_table, outcomes.confusion, outcomes.against_truth, training.loss_curve)
 Judge = Callable[[Subject], Verdict]
 
@@ -36,12 +47,12 @@ def _contents(subject: Subject) -> tuple[tuple[Maker, ...], tuple[Judge, ...]]:
         return (detections.drawings, training.loss_curve), (detections.judge_precision,)
     if not predicts(subject.model):
         return (*(_FOR_PICTURES if subject.image_shape else _FOR_TABLES), *_LAST), JUDGES
-    insides: tuple[Maker, ...] = (tables.column_table, tables.weight_map, tables.sample_rows)
+    insides: tuple[Maker, ...] = (tables.column_table, heat_maps.weight_map, tables.sample_rows)
     if not subject.has_columns:
         insides = outcomes.mistakes, pictures.convolution_filters
     elif subject.image_shape:
         insides = outcomes.mistakes, pictures.filters, pictures.samples
-    return (*_RESULTS, *insides, training.settings_table), (outcomes.judge_error, outcomes.judge_overfitting)
+    return (*_RESULTS, *insides, training.settings_table), outcome_verdicts.JUDGES
 
 
 def build_page(subject: Subject, show_progress: Callable[[str, float], None] = lambda *_: None) -> Page:
@@ -57,6 +68,7 @@ def build_page(subject: Subject, show_progress: Callable[[str, float], None] = l
         subject=subject,
         verdicts=verdicts,
         sections=list(filter(None, sections)),
+        colours=(BLUE, ORANGE),
         version=boltzkit.__version__,
     )
     show_progress("Making the report", 1)

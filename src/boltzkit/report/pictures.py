@@ -10,7 +10,7 @@ from boltzkit.io.arrays import as_numbers
 from boltzkit.io.images import as_pictures, brightness, png_grid
 from boltzkit.report.layers import first_convolution, layer_weights
 from boltzkit.report.parts import Picture, Section
-from boltzkit.report.subject import Subject
+from boltzkit.report.subject import N_PICTURES, Subject
 from boltzkit.report.variables import spread
 
 _N_SHOWN, _PER_ROW, _N_WIDE = 64, 8, 16
@@ -22,7 +22,7 @@ def samples(subject: Subject) -> Section | None:
         return None
     sets = {f"Drawn from {subject.sampler_name}": as_numbers(subject.samples)}
     for group in subject.groups[:1]:
-        sets[f"Real: {group.label}"] = as_numbers(group.rows[:_N_SHOWN])
+        sets[f"Real: {group.label}"] = as_numbers(group.rows[:N_PICTURES])
     reference = np.concatenate(list(sets.values()))
     pictures = [
         Picture.of(caption, png_grid(brightness(as_pictures(rows, subject.image_shape), reference), _PER_ROW))
@@ -78,7 +78,7 @@ def convolution_filters(subject: Subject) -> Section | None:
 
 def _of_all_strengths(weights: np.ndarray, most: int) -> np.ndarray:
     """The strongest alone would hide units that learned nothing."""
-    return weights[spread(list(np.argsort(-np.linalg.norm(weights.reshape(len(weights), -1), axis=1))), most)]
+    return weights[spread(np.argsort(-np.linalg.norm(weights.reshape(len(weights), -1), axis=1)), most)]
 
 
 def _signed_grid(tiles: np.ndarray) -> bytes:

@@ -12,12 +12,14 @@ from boltzkit.io.frames import take_rows
 from boltzkit.io.images import is_picture
 from boltzkit.io.labels import labelled_rows
 from boltzkit.io.model_columns import column_names, modelled_columns
+from boltzkit.report.compared import Compared
 from boltzkit.report.likelihood import Likelihood
 from boltzkit.report.predictions import Predictions
 from boltzkit.report.variables import Variable, compared_variables
 
 _MOST_ROWS, _MOST_SCENES = 2000, 40
-_N_SAMPLES = 1000
+N_PICTURES, N_LISTED_ROWS, _N_COMPARED_ROWS = 64, 8, 1000  # of samples
+_FEWEST_CELLS = 3
 
 
 class Role(Enum):
@@ -155,7 +157,18 @@ class Subject:
 
     @cached_property
     def samples(self) -> Any:
-        return self.generator.sample(64 if self.image_shape else _N_SAMPLES, random_state=0)
+        """No more than the page shows or compares."""
+        n_rows = _N_COMPARED_ROWS if self.groups and not predicts(self.model) else N_LISTED_ROWS
+        return self.generator.sample(N_PICTURES if self.image_shape else n_rows, random_state=0)
+
+    @cached_property
+    def compared(self) -> list[Compared]:
+        if not self.groups:
+            return []
+        reals = ((one, one.values(self.largest_group.rows)) for one in self.variables)
+        return [
+            Compared.of(one, real, one.values(self.samples)) for one, real in reals if real.count() >= _FEWEST_CELLS
+        ]
 
     @cached_property
     def mixing(self) -> Any:

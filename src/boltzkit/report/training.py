@@ -2,9 +2,10 @@
 
 from matplotlib.axes import Axes
 
+from boltzkit.report.charts import chart
 from boltzkit.report.layers import layer_weights
 from boltzkit.report.likelihood import BOUND_NOTE, DENSITY_NOTE, describe_log_partition
-from boltzkit.report.parts import BLUE, GREY, ORANGE, Section, Table, chart
+from boltzkit.report.parts import BLUE, GREY, ORANGE, Section, Table
 from boltzkit.report.subject import Role, Subject
 
 _SETTINGS = {

@@ -9,7 +9,7 @@ import pandas as pd
 from boltzkit.io.frames import as_labels, cell_text, dense_columns
 from boltzkit.io.model_columns import column_contents, column_names, column_types, modelled_columns
 
-MOST_COMPARED = 60
+_MOST_COMPARED = 60
 _DAY = pd.Timedelta(1, "D")
 
 
@@ -48,9 +48,10 @@ class Variable:
 def compared_variables(model: Any) -> list[Variable]:
     """The modelled columns or, of a wide table, an even choice."""
     names, kinds, contents = column_names(model), column_types(model), column_contents(model)
-    positions = spread(modelled_columns(model), MOST_COMPARED)
+    positions = spread(modelled_columns(model), _MOST_COMPARED).tolist()
     return [Variable(at, names[at], kinds[at], contents[at]) for at in positions]
 
 
-def spread(items: list[Any], most: int) -> list[Any]:
-    return [items[at] for at in np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)]
+def spread(items: Any, most: int) -> np.ndarray:
+    """An even choice, from the first to the last."""
+    return np.asarray(items)[np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)]

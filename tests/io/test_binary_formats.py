@@ -2,8 +2,10 @@
 
 import gzip
 import io
+import multiprocessing
 import struct
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import duckdb
@@ -152,6 +154,27 @@ def test_filling_parquet_keeps_types_and_exact_values(tmp_path):
         write_filled(dataset, source, dataset.rows.fillna(2), target, None)
         found = connection.execute(f"SELECT *, typeof(n) FROM '{target}'").fetchall()
     assert found == [(Decimal("12345678901234567.89"), 1, 2.0, "TINYINT"), (Decimal(2), 2, 0.1, "TINYINT")]
+
+
+def round_trip(path, value):
+    write_data(np.full((3, 2), value), path)
+    assert (read_data(path).rows == value).all(axis=None)
+
+
+def test_threads_do_not_see_each_other_s_tables(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(round_trip, [tmp_path / f"{n}.parquet" for n in range(12)], range(12)))
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_worker_reads_and_writes(tmp_path):
+    round_trip(path := tmp_path / "a.parquet", 1)
+    worker = multiprocessing.get_context("fork").Process(target=round_trip, args=(path, 2), daemon=True)
+    worker.start()
+    worker.join(60)
+    assert worker.exitcode == 0
+    assert (read_data(path).rows == 2).all(axis=None)
 
 
 def test_filling_a_workbook_keeps_its_other_cells(tmp_path):

@@ -84,8 +84,9 @@ def test_each_form_gives_the_clean_table(content, read):
         (CLEAN.encode("utf-16"), "table.txt", {"encoding": "utf-16"}),
         ("a,b,c,d,e,f\n" + CLEAN, "table.csv", {"skip_rows": 1}),
         (CLEAN.replace(",,", ",-,"), "table.csv", {"missing": ["-"]}),
+        (CLEAN.replace(",", "§"), "table.csv", {"separator": "§"}),
     ],
-    ids=["gzip", "odd name", "encoding", "skipped rows", "missing"],
+    ids=["gzip", "odd name", "encoding", "skipped rows", "missing", "wide separator"],
 )
 def test_names_and_options(content, name, options, read):
     pd.testing.assert_frame_equal(read(content, name, **options).rows, TABLE)
@@ -171,7 +172,7 @@ def test_what_is_left_out_or_left_as_text_is_noted(read):
 
 
 def test_a_late_cell_counts_as_much_as_an_early_one(read, monkeypatch):
-    monkeypatch.setattr("boltzkit.io.grid._BLOCK_CELLS", 64)
+    monkeypatch.setattr(splitting, "_BLOCK_CHARACTERS", 2000)
     rows = read("n,word\n" + "".join(f"{n},a\n" for n in range(5000)) + '0.5,"b,c"\n').rows
     assert rows.to_dict("list") == {"n": [*range(5000), 0.5], "word": ["a"] * 5000 + ["b,c"]}
 
@@ -264,22 +265,51 @@ def test_a_bad_row_far_down_is_not_padded_or_passed_over(row, cause, read, small
 @given(
     st.lists(st.sampled_from(["a,1\n", '"a,\n""",\r\n', ",\n", *'a, "\n\r']), max_size=12).map("".join),
     st.integers(1, 30),
+    st.sampled_from([(",", False), (",", True), (" ", True)]),
 )
-def test_splitting_in_blocks_agrees_with_the_csv_module(content, block_size):
+def test_splitting_in_blocks_agrees_with_the_csv_module(content, block_size, dialect):
+    separator, drops_padding = dialect
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(splitting, "_BLOCK_CHARACTERS", block_size)
         try:
-            grid = splitting.split("", io.StringIO(content, newline=""), ",", drops_padding=False)
-            found = [
-                grid.texts[codes[:length]].tolist() for codes, length in zip(grid.codes, grid.lengths, strict=True)
-            ]
+            grid = splitting.split("", io.StringIO(content, newline=""), separator, drops_padding)
+            found = [grid.cells(np.array([row]), np.arange(n))[0].tolist() for row, n in enumerate(grid.lengths)]
         except ValueError:
             found = None
     try:
-        expected = list(csv.reader(io.StringIO(content, newline=""), strict=True))
+        lines = io.StringIO(content, newline="")
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=drops_padding, strict=True)
+        expected = [[cell.strip() for cell in row] or [""] for row in rows]
     except csv.Error:
         expected = None
     assert found == expected
+
+
+def test_cells_with_the_same_hash_stay_apart(read, monkeypatch):
+    monkeypatch.setattr("boltzkit.io.grid._MIXER", np.uint64(0))  # only the last eight bytes count
+    assert read("n,town\n1,Northern Bay\n2,Southern Bay\n").rows["town"].tolist() == ["Northern Bay", "Southern Bay"]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("out.csv", ['"n","note"', '1,"a\tb"', '2,"x, ""y"""', '3,5" disk']),
+        ("out.tsv", ["n\tnote", '1\t"a\tb"', '2\t"x, ""y"""', '3\t"5"" disk"']),
+    ],
+)
+def test_filling_keeps_quotes_unless_the_separator_changes(name, expected, line_end, read, tmp_path):
+    dataset = read(line_end.join(['"n","note"', '1,"a\tb"', '2,""', ',5" disk', ""]))
+    write_filled(
+        dataset, tmp_path / "table.csv", dataset.rows.fillna({"n": 3, "note": 'x, "y"'}), tmp_path / name, None
+    )
+    assert (tmp_path / name).read_text().splitlines() == expected
+
+
+@pytest.mark.parametrize("separator", ";\t|")
+def test_a_ragged_row_does_not_hide_the_separator(separator, read):
+    with pytest.raises(ValueError, match="cells is 1 in row 12, but 2"):
+        read(("a,b\n" + "1,2\n" * 10 + "3\n" + "1,2\n" * 10).replace(",", separator))
 
 
 def test_few_labels_are_not_doubted_in_a_file_of_many_blocks(read, small_blocks):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 import warnings
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +16,11 @@ from boltzkit.io.options import MISSING, ReadOptions
 
 NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 _QUANTITY = re.compile(r"\W{0,2}\d[\d.,;/'\s]*\D{0,4}")  # such as $5, 12 kg or (1 200)
-_GROUPED = {
+GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
-_DATE_NAME = re.compile(r"(?i:(?<![a-z])(birth)?(date|dob))|Date")
+DATE_NAME = re.compile(r"(?i:(?<![a-z])(birth)?(date|dob))|Date")
 _GLANCE = 200
 
 
@@ -64,12 +65,12 @@ def composed(texts: np.ndarray) -> list[str]:
     return [unicodedata.normalize("NFC", text) for text in texts.tolist()]
 
 
-def gap_markers(options: ReadOptions) -> list[str]:
-    return ["", *(MISSING if options.missing is None else options.missing)]
+def gap_markers(options: ReadOptions) -> set[str]:
+    return {"", *(MISSING if options.missing is None else options.missing)}
 
 
 def is_gap(texts: np.ndarray, options: ReadOptions) -> np.ndarray:
-    markers = set(gap_markers(options))
+    markers = gap_markers(options)
     gaps = np.strings.str_len(texts) <= max(map(len, markers))
     gaps[gaps] = np.fromiter(map(markers.__contains__, texts[gaps].tolist()), bool)
     return gaps
@@ -86,7 +87,7 @@ def number_readings(texts: np.ndarray, marks: str) -> dict[str, np.ndarray]:
     for mark in marks:
         grouping, plain = "." if mark == "," else ",", texts
         grouped = np.strings.find(texts, grouping) >= 0
-        if not all(map(_GROUPED[mark].fullmatch, texts[grouped])):
+        if not all(map(GROUPED[mark].fullmatch, texts[grouped])):
             continue
         if grouped.any():
             plain = np.strings.replace(plain, grouping, "")
@@ -123,11 +124,13 @@ def read_booleans(column: Column) -> tuple[np.ndarray, Spelling] | None:
 
 
 def read_dates(column: Column, date_format: str | None) -> tuple[Any, Spelling] | None:
-    readings, texts = {}, column.texts.astype(object)
-    for pattern in _date_patterns(texts[0], date_format):
+    readings = {}
+    for pattern in dict.fromkeys(_date_patterns(column.texts[0], date_format)):
         is_iso = pattern.startswith("%Y-%m-%d") and pattern != date_format
         with suppress(ValueError):
-            readings[pattern] = pd.to_datetime(texts, format="ISO8601" if is_iso else pattern, utc="%z" in pattern)
+            readings[pattern] = pd.to_datetime(
+                column.texts.astype(object), format="ISO8601" if is_iso else pattern, utc="%z" in pattern, cache=False
+            )
             if pattern == date_format:
                 break
     if not readings:
@@ -152,7 +155,7 @@ def _date_patterns(text: str, date_format: str | None) -> list[str]:
 
 def doubt_about_numbers(column: Column, numbers: np.ndarray) -> str | None:
     """A note if they look like the day counts that a spreadsheet saves for dates that have lost their format."""
-    if not (_DATE_NAME.search(column.name) and len(numbers) and ((numbers > 10_000) & (numbers < 70_000)).all()):
+    if not (DATE_NAME.search(column.name) and len(numbers) and ((numbers > 10_000) & (numbers < 70_000)).all()):
         return None
     return (
         f"Column {column.name!r} is read as numbers, such as {column.quote(0)}. If those are a spreadsheet's dates, "
@@ -162,10 +165,11 @@ def doubt_about_numbers(column: Column, numbers: np.ndarray) -> str | None:
 
 def doubt_about_text(column: Column) -> str | None:
     """A note if text looks meant as numbers, or an error if only a few stray cells keep it from being numbers."""
-    glance = column.texts[column.positions[column.positions >= 0][:_GLANCE]]
-    if 2 * sum(bool(NUMBER.fullmatch(text) or _QUANTITY.fullmatch(text)) for text in glance) <= len(glance):
+    glance = Counter(column.positions[column.positions >= 0][:_GLANCE].tolist())
+    pairs = zip(column.texts[list(glance)].tolist(), glance.values(), strict=True)
+    if 2 * sum(count for text, count in pairs if NUMBER.fullmatch(text) or _QUANTITY.fullmatch(text)) <= glance.total():
         return None
-    is_number = np.array([bool(NUMBER.fullmatch(text) or _GROUPED["."].fullmatch(text)) for text in column.texts])
+    is_number = np.array([bool(NUMBER.fullmatch(text) or GROUPED["."].fullmatch(text)) for text in column.texts])
     if is_number.all():
         has_comma = np.strings.find(column.texts, ",") >= 0
         if not (has_comma | (np.strings.find(column.texts, ".") >= 0)).any():

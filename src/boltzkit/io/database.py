@@ -1,9 +1,11 @@
-"""The DuckDB session that sniffs text, and reads and writes Parquet."""
+"""The DuckDB session that reads Parquet, and writes Parquet and text."""
 
 import glob
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,19 +18,30 @@ from boltzkit.io.files import writing
 from boltzkit.io.frames import as_frame
 
 
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    """Starting it takes longer than a small file does. It downloads nothing, and keeps nothing of any file."""
+    settings = {"autoinstall_known_extensions": False, "enable_external_file_cache": False, "temp_directory": ""}
+    database = duckdb.connect(config=settings)  # type: ignore[arg-type]
+    return database.execute("SET GLOBAL TimeZone = 'UTC'")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_database.cache_clear)  # a child would inherit its locks, but not its threads
+
+
 @contextmanager
-def session() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
-    """A connection that downloads nothing, and a scratch file. DuckDB's errors leave as ``ValueError``."""
-    with TemporaryDirectory() as folder:
-        settings = {"autoinstall_known_extensions": False, "temp_directory": folder}
-        with duckdb.connect(config=settings) as connection:  # type: ignore[arg-type]
-            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            try:
-                yield connection, Path(folder, "scratch")
-            except duckdb.Error as error:
-                raise ValueError(str(error).splitlines()[0]) from error
-            except RuntimeError as error:
-                raise (KeyboardInterrupt() if str(error) == "Query interrupted" else error) from None  # DuckDB's Ctrl-C
+def session() -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection for this thread alone. DuckDB's errors leave as ``ValueError``."""
+    database = _database()  # held, because a fork in another thread lets go of it
+    with database.cursor() as connection:
+        connection.execute("SET enable_progress_bar = false")
+        try:
+            yield connection
+        except duckdb.Error as error:
+            raise ValueError(str(error).splitlines()[0]) from error
+        except RuntimeError as error:
+            raise (KeyboardInterrupt() if str(error) == "Query interrupted" else error) from None  # DuckDB's Ctrl-C
 
 
 def literal(text: object) -> str:
@@ -44,13 +57,13 @@ def file_literal(path: Path) -> str:
     return literal(glob.escape(str(path.resolve())))
 
 
-def export(
-    connection: duckdb.DuckDBPyConnection, scratch: Path, query: str, options: str, path: Path, prefix: bytes = b""
-) -> None:
-    connection.execute(f"COPY ({query}) TO {literal(scratch)} ({options})")
-    with scratch.open("rb") as source, writing(path) as target:
-        target.write(prefix)
-        shutil.copyfileobj(source, target)
+def export(connection: duckdb.DuckDBPyConnection, query: str, options: str, path: Path, prefix: bytes = b"") -> None:
+    with TemporaryDirectory() as folder:
+        scratch = Path(folder, "scratch")
+        connection.execute(f"COPY ({query}) TO {literal(scratch)} ({options})")
+        with scratch.open("rb") as source, writing(path) as target:
+            target.write(prefix)
+            shutil.copyfileobj(source, target)
 
 
 def register(connection: duckdb.DuckDBPyConnection, rows: Any, whole_floats_as_integers: bool = False) -> list[str]:
@@ -59,17 +72,15 @@ def register(connection: duckdb.DuckDBPyConnection, rows: Any, whole_floats_as_i
     names = [f"c{position}" for position in range(frame.shape[1])]  # SQL's names would ignore case
     connection.register("result", frame.set_axis(names, axis=1))
     expressions = []
-    for name, (_, column) in zip(names, frame.items(), strict=True):
-        if pd.api.types.is_datetime64_dtype(column) and column.dt.normalize().equals(column):
+    for position, (name, dtype) in enumerate(zip(names, frame.dtypes.tolist(), strict=True)):
+        if pd.api.types.is_datetime64_dtype(dtype) and (dates := frame.iloc[:, position]).dt.normalize().equals(dates):
             name = f"{name}::DATE"
-        elif (
-            whole_floats_as_integers and column.dtype.kind == "f" and _is_whole(column.iloc[:64]) and _is_whole(column)
-        ):
+        elif whole_floats_as_integers and dtype.kind == "f" and _is_whole(frame.iloc[:, position].array):
             name = f"{name}::BIGINT"
         expressions.append(name)
     return expressions
 
 
-def _is_whole(column: pd.Series) -> bool:
-    values = column.to_numpy(np.float64, na_value=0)
-    return bool(((values == values.round()) & (np.abs(values) < 2**53)).all())
+def _is_whole(column: Any) -> bool:
+    parts = (np.asarray(part, np.float64) for part in (column[:64], column))
+    return not any(((values > np.floor(values)) | (np.abs(values) >= 2**53)).any() for values in parts)

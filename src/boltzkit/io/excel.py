@@ -1,5 +1,6 @@
 """Excel workbooks. A formula counts as the value that it last had."""
 
+import csv
 import io
 import warnings
 import zipfile
@@ -16,11 +17,11 @@ from openpyxl.cell import Cell, WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from boltzkit.io.dataset import Dataset
-from boltzkit.io.files import check_bytes, writing
+from boltzkit.io.files import check_bytes, check_shape, writing
 from boltzkit.io.frames import as_frame, has_names
-from boltzkit.io.grid import Grid
 from boltzkit.io.options import ReadOptions
 from boltzkit.io.sheet import Sheet
+from boltzkit.io.splitting import split
 
 MAX_ROWS, MAX_COLUMNS = 2**20, 2**14  # Excel's own
 
@@ -49,9 +50,8 @@ def read_excel(path: Path, options: ReadOptions) -> Dataset:
         title = options.sheet or (used[0] if len(used) == 1 else None)
         if title is None or title not in used:
             raise ValueError(f"Pass --sheet with one of the sheets that hold data: {', '.join(map(repr, used))}.")
-        grid = Grid.of_rows(_rows(worksheets[title], options.decimal or "."))
-    grid.lengths[:] = grid.codes.shape[1]  # a workbook does not store the empty cells that end a row
-    sheet = Sheet(grid, options)
+        text = _as_text(_rows(worksheets[title], options.decimal or "."))
+    sheet = Sheet(split("", text, ",", drops_padding=False), options)
     return sheet.dataset(partial(_write_filled, path, title, sheet))
 
 
@@ -66,6 +66,17 @@ def _rows(worksheet: Any, decimal: str) -> Iterator[list[str]]:
         while cells and not cells[-1]:  # such cells only have a style
             cells.pop()
         yield cells
+
+
+def _as_text(rows: Iterator[list[str]]) -> io.StringIO:
+    """As CSV, with the empty cells that end a row, which a workbook does not store."""
+    kept, width, text = [], 0, io.StringIO(newline="")
+    for row in rows:
+        kept.append(row)
+        check_shape(len(kept), width := max(width, len(row)))
+    csv.writer(text).writerows(row + [""] * (width - len(row)) for row in kept)
+    text.seek(0)
+    return text
 
 
 def _put(cell: Cell, value: Any) -> Cell:

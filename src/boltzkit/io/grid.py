@@ -1,110 +1,132 @@
 """The cells of a text file or a worksheet, exactly as they were typed."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from boltzkit.io.files import check_shape
-
 TEXT = np.dtypes.StringDType()
-_BLOCK_CELLS = 2**20
-_CELLS_HASHED_TOGETHER = 2**15  # of one or a few columns: their hash table stays in the processor's cache
+LINE_FEED, RETURN, SPACE, QUOTE = b'\n\r "'
+SHORT = 64  # bytes. Cells up to this size are compared as a few integers, without a string being made of each.
+_FIRST_BYTES = (np.tri(SHORT + 1, SHORT, -1, np.uint8) * 255).view(np.uint64)  # row n masks the first n
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_GLANCE = 2**12  # cells
 
 
-@dataclass
 class Grid:
-    """Cell (i, j) is ``texts[codes[i, j]]``. Most tables repeat themselves, so this is small and quick to convert.
+    """A line feed, UTF-8 text, and where its cells are. Cell k lies between ``ends[k]`` and ``ends[k + 1]``.
 
-    Row i had ``lengths[i]`` cells, and is padded with empty ones.
+    Row i starts with cell ``firsts[i]``, and has ``lengths[i]`` cells. Those beyond count as empty.
     """
 
-    texts: np.ndarray
-    codes: np.ndarray
-    lengths: np.ndarray
+    def __init__(
+        self, codes: np.ndarray, ends: np.ndarray, firsts: np.ndarray, separator: str, drops_padding: bool
+    ) -> None:
+        """``codes`` are the bytes, and at least ``SHORT`` more, so that as many can be taken at any cell."""
+        self.codes, self.separator, self.drops_padding = codes, separator, drops_padding
+        self.size, self.lengths = int(ends[-1]) + 1, np.diff(firsts)
+        self._ends, self._firsts, self._content = ends, firsts, codes.data
+        self._has_returns = (codes[ends[firsts[1:]] - 1] == RETURN).any()
 
-    @classmethod
-    def of_table(cls, cells: np.ndarray) -> "Grid":
-        """From a matrix of strings."""
-        texts, codes = _factorize(cells.ravel("F"), _CELLS_HASHED_TOGETHER)
-        return cls(texts, codes.reshape(cells.shape, order="F"), np.full(len(cells), cells.shape[1]))
+    def cells(self, rows: np.ndarray, columns: np.ndarray, blanked: Container[str] = ()) -> np.ndarray:
+        """A matrix of strings, with empty ones for the texts in ``blanked``."""
+        texts, positions = self.distinct(rows[:, None], columns)
+        strings = np.array(["" if text in blanked else text for text in texts.tolist()], object)
+        return strings[positions].reshape(len(rows), len(columns))
 
-    @classmethod
-    def of_rows(cls, rows: Iterable[Sequence[str]]) -> "Grid":
-        """From rows of any lengths."""
-        return cls.stacked(cls._of_ragged(cells, np.array(lengths)) for cells, lengths in _batches(rows))
+    def distinct(self, rows: np.ndarray, columns: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Texts without quotes or spaces around them, and each cell's position among them. Texts may repeat."""
+        starts, stops = (bounds.ravel() for bounds in self._spans(rows, columns))
+        positions, texts = self._factorize_short(starts, stops - starts) or self._factorize_long(starts, stops)
+        texts = np.strings.lstrip(texts, " ") if self.drops_padding else texts
+        if (is_quoted := np.strings.startswith(texts, '"')).any():
+            texts[is_quoted] = [text[1:-1].replace('""', '"') for text in texts[is_quoted].tolist()]
+        return np.strings.strip(texts), positions
 
-    @classmethod
-    def _of_ragged(cls, cells: list[str], lengths: np.ndarray) -> "Grid":
-        check_shape(len(lengths), lengths.max())
-        texts, codes = _factorize(np.fromiter(cells, object, len(cells)), _BLOCK_CELLS)
-        padded = np.zeros((len(lengths), lengths.max()), np.int32)
-        padded[np.arange(lengths.max()) < lengths[:, None]] = codes
-        return cls(texts, padded, lengths)
+    def is_filled(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """A matrix. The byte in the middle settles most cells."""
+        starts, stops = self._spans(rows[:, None], columns)
+        middle, filled = self.codes.take((starts + stops) >> 1), stops > starts
+        if (is_unsure := filled & ((middle <= QUOTE) | (middle > 127))).any():
+            unsure = np.nonzero(is_unsure)
+            texts, positions = self.distinct(rows[unsure[0]], columns[unsure[1]])
+            filled[unsure] = (texts != "")[positions]
+        return filled
 
-    @classmethod
-    def stacked(cls, grids: Iterable["Grid"]) -> "Grid":
-        parts, n_rows, width = [cls(np.array([""], TEXT), np.zeros((0, 0), np.int32), np.zeros(0, int))], 0, 0
-        for part in grids:
-            n_rows, width = n_rows + len(part.codes), max(width, part.codes.shape[1])
-            check_shape(n_rows, width)
-            parts.append(part)
-        codes, row, n_texts = np.zeros((n_rows, width), np.int32, order="F"), 0, 0
-        for part in parts:
-            codes[row : row + len(part.codes), : part.codes.shape[1]] = part.codes + n_texts
-            row, n_texts = row + len(part.codes), n_texts + len(part.texts)
-        return cls(np.concatenate([p.texts for p in parts]), codes, np.concatenate([p.lengths for p in parts]))
+    def any_filled(self, rows: np.ndarray, columns: np.ndarray, axis: int) -> np.ndarray:
+        """``is_filled(rows, columns).any(axis)``, from no more cells than it takes."""
+        kept, searched = (rows, columns) if axis else (columns, rows)
+        found, first = np.zeros(len(kept), bool), 0
+        while first < len(searched) and len(left := np.flatnonzero(~found)):
+            part = searched[first : first + min(first + _GLANCE // len(left), 2**18 // len(left)) + 1]
+            found[left] = (self.is_filled(kept[left], part) if axis else self.is_filled(part, kept[left])).any(axis)
+            first += len(part)
+        return found
 
-    def cells(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Without the spaces around them."""
-        return np.strings.strip(self.texts[self.codes[np.ix_(rows, columns)]])
+    def row_starts(self, rows: Any) -> np.ndarray:
+        return self._ends[self._firsts[rows]] + 1
 
-    def is_filled(self) -> np.ndarray:
-        return ((self.texts != "") & ~np.strings.isspace(self.texts))[self.codes]
+    def lines(self, rows: np.ndarray) -> Iterator[memoryview]:
+        """The text of these rows, each run of them in one piece."""
+        breaks = np.flatnonzero(np.diff(rows) > 1)
+        starts, stops = (
+            self.row_starts(rows[np.append(0, breaks + 1)]),
+            self.row_starts(rows[np.append(breaks, -1)] + 1),
+        )
+        return map(self._content.__getitem__, map(slice, starts.tolist(), stops.tolist()))
 
-    def with_cells(self, changes: Iterable[tuple[np.ndarray, int, list[str], np.ndarray]]) -> "Grid":
-        """Each change has rows, a column, new texts and, for each of the rows, the position of its text."""
-        texts, codes, n_texts = [self.texts], self.codes.copy("F"), len(self.texts)
-        for rows, column, new, positions in changes:
-            codes[rows, column] = n_texts + positions
-            texts.append(np.array(new, TEXT))
-            n_texts += len(new)
-        return Grid(np.concatenate(texts), codes, self.lengths)
+    def columns_at(self, places: np.ndarray) -> np.ndarray:
+        """The column of the cell that each of these bytes is in."""
+        cells = np.searchsorted(self._ends, places.astype(self._ends.dtype)) - 1
+        return cells - self._firsts[np.searchsorted(self._firsts, cells, "right") - 1]
 
-    def batches(self) -> Iterator[tuple[list[list[str]], np.ndarray]]:
-        """Some rows at a time, with the texts that occur in them."""
-        step = _BLOCK_CELLS // 8 // self.codes.shape[1] + 1
-        for first in range(0, len(self.codes), step):
-            block, lengths = self.codes[first : first + step], self.lengths[first : first + step]
-            positions, used = pd.factorize(block.ravel())
-            texts = self.texts[used].astype(object)
-            rows = texts[positions].reshape(block.shape).tolist()
-            for row in np.flatnonzero(lengths < block.shape[1]):
-                del rows[row][lengths[row] :]
-            yield rows, texts
+    def with_cells(self, rows: np.ndarray, columns: np.ndarray, cells: np.ndarray) -> Iterator[str]:
+        """The whole text in blocks of rows, with these cells, which are bytes, in place of the old ones."""
+        order = np.argsort(self._firsts[rows] + columns, kind="stable")
+        order = order[(columns < self.lengths[rows])[order]]
+        rows, columns, cells = rows[order], columns[order], cells[order]
+        bounds = np.append(np.arange(0, len(self.lengths), 16 * _GLANCE // self.lengths.max() + 1), len(self.lengths))
+        places, n_before = self.row_starts(bounds).tolist(), np.searchsorted(rows, bounds).tolist()
+        for at in range(len(bounds) - 1):
+            part, block = slice(*n_before[at : at + 2]), self.codes[places[at] : places[at + 1]].tobytes()
+            starts, stops = ((ends - places[at]).tolist() for ends in self._spans(rows[part], columns[part]))
+            pieces = [b""] * (2 * len(starts) + 1)
+            pieces[::2] = [block[stop:start] for stop, start in zip([0, *stops], [*starts, None], strict=True)]
+            pieces[1::2] = cells[part].tolist()
+            yield b"".join(pieces).decode()
 
+    def _spans(self, rows: np.ndarray, columns: Any) -> tuple[np.ndarray, np.ndarray]:
+        cells = self._firsts.take(rows) + columns
+        stops = self._ends[1:].take(cells, mode="clip")
+        if self._has_returns:
+            stops -= (self.codes.take(stops - 1) == RETURN) & (self.codes.take(stops) == LINE_FEED)
+        starts = self._ends.take(cells, mode="clip") + 1
+        return np.where(columns < self.lengths.take(rows), starts, stops), stops
 
-def _factorize(cells: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-    """Texts, of which the first is empty, and each cell's position among them."""
-    texts, codes, n_texts = [np.array([""], TEXT)], np.empty(len(cells), np.int32), 1
-    for first in range(0, len(cells), step):
-        part = slice(first, first + step)
-        positions, distinct = pd.factorize(cells[part])
-        codes[part] = positions + n_texts
-        texts.append(distinct.astype(TEXT))
-        n_texts += len(distinct)
-    return np.concatenate(texts), codes
+    def _factorize_short(self, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """None if a cell is long, or if two have the same hash."""
+        width = -(-int(sizes.max(initial=1)) // 8) * 8
+        if width > SHORT:
+            return None
+        windows: np.ndarray = np.ndarray(self.size, f"V{width}", self._content, strides=(1,))
+        words = windows[starts].view(np.uint64).reshape(-1, width // 8)
+        words &= _FIRST_BYTES[:, : width // 8].take(sizes, axis=0)
+        keys = words[:, 0]
+        for word in words.T[1:]:
+            keys = (keys ^ keys >> np.uint64(29)) * _MIXER + word
+        positions, found = pd.factorize(keys, size_hint=_GLANCE // 8)
+        if width > 8:
+            examples = np.empty(len(found), np.intp)
+            examples[positions] = np.arange(len(positions))
+            found = words.take(examples, axis=0)
+            if not np.array_equal(found.take(positions, axis=0), words):
+                return None
+        return positions, found.view(f"S{width}").ravel().astype(TEXT)
 
-
-def _batches(rows: Iterable[Sequence[str]]) -> Iterator[tuple[list[str], list[int]]]:
-    cells: list[str] = []
-    lengths: list[int] = []
-    for row in rows:
-        cells += row
-        lengths.append(len(row))
-        if len(cells) + len(lengths) >= _BLOCK_CELLS:
-            yield cells, lengths
-            cells, lengths = [], []
-    if lengths:
-        yield cells, lengths
+    def _factorize_long(self, starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        cells = [
+            str(self._content[start:stop], "utf-8") for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
+        ]
+        positions, texts = pd.factorize(np.array(cells, object))
+        return positions, texts.astype(TEXT)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boltzkit.io.columns import NUMBER, composed, is_gap
+from boltzkit.io.columns import NUMBER, composed, gap_markers
 from boltzkit.io.frames import stand_in_names
 from boltzkit.io.grid import Grid
 from boltzkit.io.options import ReadOptions
@@ -25,19 +25,17 @@ class Layout:
 
 
 def find_layout(grid: Grid, options: ReadOptions) -> Layout:
-    filled = grid.is_filled()
-    filled[: options.skip_rows or 0] = False
-    rows = np.flatnonzero(filled.any(1))
+    rows, used = np.arange(options.skip_rows or 0, len(grid.lengths)), np.arange(grid.lengths.max(initial=0))
+    rows = rows[grid.any_filled(rows, used, axis=1)]
     if not len(rows):
         raise ValueError("The file has no rows of data.")
-    notes, has_header = [], options.header
-    if options.skip_rows is None and has_header is not False and (n_titles := _count_titles(grid, filled, rows)):
+    notes, has_header, columns = [], options.header, used[grid.any_filled(rows, used, axis=0)]
+    if options.skip_rows is None and has_header is not False and (n_titles := _count_titles(grid, rows, columns)):
         below = rows[n_titles:]
-        if _has_header(grid, below, np.flatnonzero(filled[below].any(0)), options):
-            rows = below
+        if _has_header(grid, below, used := columns[grid.any_filled(below, columns, axis=0)], options):
+            rows, columns, has_header = below, used, True
             notes.append(f"Took row {rows[0] + 1} for the header, and skipped what is above it.")
-    columns = np.flatnonzero(filled[rows].any(0))
-    length = _usual_length(grid, filled, rows, columns[-1] + 1)
+    length = _usual_length(grid, rows, columns)
     if has_header is None:
         has_header = _has_header(grid, rows, columns, options)
     if has_header:
@@ -53,16 +51,17 @@ def find_layout(grid: Grid, options: ReadOptions) -> Layout:
     return Layout(rows, columns, names, has_header, notes)
 
 
-def _count_titles(grid: Grid, filled: np.ndarray, rows: np.ndarray) -> int:
+def _count_titles(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> int:
     """The rows at the top that do not span the table. They are titles if a header comes next."""
-    top, used = rows[:_SAMPLE_ROWS], np.flatnonzero(filled.any(0))
-    width = min(np.bincount(grid.lengths[rows]).argmax(), used[-1] + 1)
-    return int(np.argmax((2 * filled[top].sum(1) > len(used)) & (grid.lengths[top] >= width)))
+    width = min(np.bincount(grid.lengths[rows]).argmax(), columns[-1] + 1)
+    for count, row in enumerate(rows[:_SAMPLE_ROWS]):
+        if grid.lengths[row] >= width and 2 * grid.is_filled(row[None], columns).sum() > len(columns):
+            return count
+    return 0
 
 
 def _has_header(grid: Grid, rows: np.ndarray, columns: np.ndarray, options: ReadOptions) -> bool:
-    sample = grid.cells(rows[: min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns) + 5)], columns)
-    sample[is_gap(sample, options)] = ""
+    sample = grid.cells(rows[: min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns) + 5)], columns, gap_markers(options))
     first = [cell for cell in sample[0].tolist() if cell]
     numbers = [float(cell.replace(",", ".")) for cell in first if NUMBER.fullmatch(cell)]
     if len(numbers) == len(first):
@@ -79,11 +78,11 @@ def _has_header(grid: Grid, rows: np.ndarray, columns: np.ndarray, options: Read
     return is_header
 
 
-def _usual_length(grid: Grid, filled: np.ndarray, rows: np.ndarray, used_width: int) -> int:
+def _usual_length(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> int:
     """Rows may differ from it only by empty cells beyond the table."""
     lengths = grid.lengths[rows]
-    usual = Counter(lengths.tolist()).most_common(1)[0][0]
-    odd = (lengths < min(usual, used_width)) | filled[rows, usual:].any(1)
+    usual = int(lengths[np.bincount(lengths)[lengths].argmax()])
+    odd = (lengths < min(usual, columns[-1] + 1)) | grid.any_filled(rows, columns[columns >= usual], axis=1)
     if odd.any():
         hint = _SKIP_HINT if odd[0] else "A cell that holds the separator needs quotes."
         row = rows[odd.argmax()]

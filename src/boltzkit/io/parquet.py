@@ -17,26 +17,26 @@ def _source(path: Path) -> str:
     return f"read_parquet({file_literal(path)}, hive_partitioning=false)"
 
 
-def _types(connection: duckdb.DuckDBPyConnection, path: Path) -> dict[str, str]:
-    return {row[0]: row[1] for row in connection.execute(f"DESCRIBE FROM {_source(path)}").fetchall()}
+def _types(table: duckdb.DuckDBPyRelation) -> dict[str, str]:
+    return dict(zip(table.columns, map(str, table.types), strict=True))
 
 
 def read_parquet(path: Path, options: ReadOptions) -> Dataset:
-    with session() as (connection, _):
-        types = _types(connection, path)
-        for name, kind in types.items():
+    with session() as connection:
+        table = connection.sql(f"FROM {_source(path)}")
+        for name, kind in _types(table).items():
             if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "BLOB")):
                 raise ValueError(f"Column {name!r} has the type {kind}, but a cell must be a single value.")
-        check_shape(connection.execute(f"SELECT count(*) FROM {_source(path)}").fetchall()[0][0], len(types))
-        frame = connection.execute(f"FROM {_source(path)}").df()
+        check_shape(*table.shape)
+        frame = table.df()
     return Dataset(frame, write_filled=partial(_write_filled, path, frame.dtypes.tolist()))
 
 
 def _write_filled(source: Path, dtypes: list[Any], filled: Any, path: Path) -> None:
     """Known cells go from file to file, because a DataFrame has no place for exact decimals."""
-    with session() as (connection, scratch):
+    with session() as connection:
         columns, news = [], register(connection, filled)
-        for position, (name, kind) in enumerate(_types(connection, source).items()):
+        for position, (name, kind) in enumerate(_types(connection.sql(f"FROM {_source(source)}")).items()):
             old, new = f"source.{identifier(name)}", f"result.{news[position]}"
             is_gap = f"{old} IS NULL" + (f" OR isnan({old})" if kind in ("FLOAT", "DOUBLE") else "")
             # The old type may have no room for the new cells, as when an empty column was stored as integers.
@@ -44,12 +44,12 @@ def _write_filled(source: Path, dtypes: list[Any], filled: Any, path: Path) -> N
             cells = f"CASE WHEN {is_gap} THEN {new}::{kind} ELSE {old} END" if fits else new
             columns.append(f"{cells} AS {identifier(name)}")
         query = f"SELECT {', '.join(columns)} FROM {_source(source)} AS source POSITIONAL JOIN result"
-        export(connection, scratch, query, "FORMAT parquet", path)
+        export(connection, query, "FORMAT parquet", path)
 
 
 def write_parquet(rows: Any, path: Path) -> None:
     frame = as_frame(rows)
-    with session() as (connection, scratch):
+    with session() as connection:
         pairs = zip(register(connection, frame), frame.columns, strict=True)
         columns = ", ".join(f"{expression} AS {identifier(name)}" for expression, name in pairs)
-        export(connection, scratch, f"SELECT {columns} FROM result", "FORMAT parquet", path)
+        export(connection, f"SELECT {columns} FROM result", "FORMAT parquet", path)

@@ -1,44 +1,43 @@
-"""Questions for DuckDB's sniffer, put about a small sample of a table."""
+"""What a small sample of a table says about its separator and its header."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
-from boltzkit.io.database import file_literal, session
-
-_RULES = "quote='', escape='', comment=''"
-_QUOTED_CELL = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+(?:"|\Z)')
-_SPLITTING = re.compile(r"[\t\r\n]")
+_QUOTED_CELL = re.compile(r'"(?<![^,;|\s]")(?:[^"]++|"")*+(?:"|\Z)')
+_TIME = r"\d\d?:\d\d?(:\d\d?([.,]\d+)?)?"
+_KINDS = [  # of cells, the narrowest first
+    re.compile(r"true|false|t|f|yes|no", re.IGNORECASE),
+    re.compile(r"-?(0|[1-9]\d{0,18})"),
+    re.compile(r"(?!0\d)-?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.IGNORECASE),
+    re.compile(rf"\d{{1,4}}([-/. ])\d\d?\1\d{{1,4}}([ T]{_TIME} ?(Z|UTC|[AP]M|[+-][\d:]+)?)?|{_TIME}"),
+]
 
 
 def sniff_separator(head: str) -> str:
-    """Quoted cells say nothing about the separator, and mislead the sniffer, so it does not see them."""
-    lines = [line for line in re.split(r"[\r\n]", _QUOTED_CELL.sub("cell", head)) if line.strip()]
+    """The one that splits the most lines alike. Quoted cells say nothing about it."""
+    lines = [line for line in _QUOTED_CELL.sub("cell", head).replace("\r", "\n").split("\n") if line.strip()]
     lines = lines[:-1] if len(lines) > 3 else lines  # the sample may end in the middle of a row
-    if not lines:
-        return ","
-    with session() as (connection, sample):
-        sample.write_text("\n".join(lines) + "\n", "utf-8")
 
-        def sniff(rules: str = "") -> tuple[str, int, int]:
-            source = f"sniff_csv({file_literal(sample)}, all_varchar=true, strict_mode=false, {_RULES}{rules})"
-            return connection.execute(f"SELECT Delimiter, SkipRows, len(Columns) FROM {source}").fetchall()[0]
+    def fit(separator: str) -> tuple[int, bool, int]:
+        counts = [line.count(separator) for line in lines]
+        usual = Counter(reversed(counts[len(counts) // 2 :])).most_common(1)[0][0]  # below any title
+        if usual and separator in ";\t":  # commas can be decimal marks, so these win by being in as many lines
+            return len(counts) - counts.count(0), True, usual
+        return counts.count(usual) if usual else 0, False, usual
 
-        separator, skipped, n_columns = sniff()
-        if separator != "," and n_columns > 1:
-            return separator
-        # Commas can be decimal marks, so another separator wins if it fits as many lines.
-        for other in ";\t":
-            if all(other in line for line in lines[max(skipped, len(lines) // 2) :]):
-                _, other_skipped, other_columns = sniff(f", delim='{other}', ignore_errors=true")
-                if other_columns > 1 and other_skipped <= skipped:
-                    return other
-        return ","
+    return max([mark for mark in ",;\t|" if mark == "," or mark in head], key=fit) if lines else ","
 
 
 def sniff_header(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row is unlike the others. A gap must be an empty string."""
-    lines = ["\t".join(_SPLITTING.sub(" ", cell[:64]).replace(",", ".") for cell in row) for row in rows]
-    with session() as (connection, sample):
-        sample.write_text("\n".join(lines) + "\n", "utf-8")
-        query = f"SELECT HasHeader FROM sniff_csv({file_literal(sample)}, {_RULES}, delim='\t', skip=0)"
-        return connection.execute(query).fetchall()[0][0]
+    """Whether the first row is unlike the others, or no column can tell. A gap must be an empty string."""
+    is_like = False
+    for first, *others in zip(*rows, strict=True):
+        cells = set(others or [first]) - {""}
+        if not cells and first:
+            return True
+        if kind := next((kind for kind in _KINDS if all(map(kind.fullmatch, cells))), None):
+            if first and not kind.fullmatch(first):
+                return True
+            is_like = True
+    return not is_like

@@ -1,23 +1,22 @@
-"""From text to a grid of cells.
+"""From text to a grid of cells, by the rules of the ``csv`` module in its strict mode.
 
-pandas' C parser splits the blocks whose rows are all alike. It pads short rows and passes over stray quotes without a
-word, so any other block goes to the ``csv`` module, which is strict but slower.
+pandas' parser pads short rows and passes over stray quotes without a word, and no parser tells where in the file a cell
+is. So the ends of the cells are found here, a block at a time, and no cell is copied.
 """
 
 import csv
 import io
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO
 
-import pandas as pd
+import numpy as np
 
-from boltzkit.io.grid import Grid
+from boltzkit.io.files import check_shape
+from boltzkit.io.grid import LINE_FEED, QUOTE, RETURN, SHORT, SPACE, Grid
 
 MAX_LINE = 2**26
-_BLOCK_CHARACTERS = 2**22
-_LONE_RETURN = re.compile("\r(?!\n)")
+_BLOCK_CHARACTERS = 2**18  # they stay in the processor's cache
 
 
 def read_lines(text: IO[str], n_characters: int = 0) -> str:
@@ -30,56 +29,93 @@ def read_lines(text: IO[str], n_characters: int = 0) -> str:
     return start + rest
 
 
-def split(head: str, text: IO[str], separator: str, drops_padding: bool) -> Grid:
+def split(head: str, text: IO[str], separator: str, drops_padding: bool, likely_bytes: int = 0) -> Grid:
     """``head`` is the lines that were already taken from ``text``."""
+    blocks = chain([head + read_lines(text, _BLOCK_CHARACTERS)], iter(lambda: read_lines(text, _BLOCK_CHARACTERS), ""))
+    if not separator.isascii():
+        blocks, separator, drops_padding = with_separator(blocks, separator, drops_padding, ",", "\r\n"), ",", False
+    codes, ends, row_ends = np.zeros(likely_bytes + 2 * SHORT, np.uint8), [np.array([0], np.int32)], [np.array([0])]
+    codes[0], size, n_rows, n_cells, width, is_open = LINE_FEED, 1, 0, 0, 0, False
+    for block in filter(None, blocks):
+        data = block.encode() + (b"" if block[-1] in "\r\n" else b"\r\n" if "\r\n" in block else b"\n")
+        found, is_open, stray = _cell_ends(data, ord(separator), drops_padding, is_open)
+        last_cells = np.flatnonzero(np.frombuffer(data, np.uint8)[found] != ord(separator))
+        if stray is not None:
+            raise _bad_quote(n_rows + np.searchsorted(found[last_cells], stray), f"{separator!r} expected after '\"'")
+        width = max(width, np.diff(last_cells, prepend=row_ends[-1][-1] - n_cells - 1).max(initial=0))
+        ends.append((found + size).astype(np.int32 if size + len(data) < 2**30 else np.int64))
+        if len(last_cells):
+            row_ends.append(last_cells + n_cells + 1)
+        n_rows, n_cells = n_rows + len(last_cells), n_cells + len(found)
+        check_shape(n_rows, width)
+        if size + len(data) + SHORT > len(codes):
+            codes, old = np.zeros(2 * (size + len(data) + SHORT), np.uint8), codes
+            codes[:size] = old[:size]
+        codes[size : size + len(data)] = np.frombuffer(data, np.uint8)
+        size += len(data)
+    if is_open:
+        raise _bad_quote(n_rows, "unexpected end of data")
+    return Grid(codes, np.concatenate(ends), np.concatenate(row_ends), separator, drops_padding)
 
-    def grids() -> Iterator[Grid]:
-        n_rows = 0
-        for block in chain([head], iter(lambda: read_lines(text, _BLOCK_CHARACTERS), "")):
-            grid = None if drops_padding else _split_regular(block, separator)
-            grid = grid or Grid.of_rows(_strict_rows(block, text, separator, drops_padding, n_rows))
-            n_rows += len(grid.codes)
-            yield grid
 
-    return Grid.stacked(grids())
+def _bad_quote(n_rows_above: int, cause: object) -> ValueError:
+    return ValueError(f"A quote is out of place or never closed in row {n_rows_above + 1} ({cause}).")
 
 
-def without_quotes(block: str, separator: str) -> str | None:
-    """With its quoted cells emptied. None unless all quotes are in their places, and all lines end in a line feed."""
-    mark, bare = re.escape(separator), block
-    if '"' in block:
-        bare = re.sub(rf'"(?<![^{mark}\n]")(?:[^"]++|"")*+"(?![^{mark}\r\n])', "", block)
-    return None if '"' in bare or ("\r" in bare and _LONE_RETURN.search(bare)) else bare
+def _cell_ends(data: bytes, separator: int, drops_padding: bool, is_open: bool) -> tuple[np.ndarray, bool, int | None]:
+    """Also whether a quoted cell is open at the end, and where one is first followed by more text."""
+    codes, stray = np.frombuffer(data, np.uint8), None
+    is_end = (codes == separator) | (codes == LINE_FEED)
+    if RETURN in data:
+        is_end |= codes == RETURN
+    ends = is_end.copy()
+    if RETURN in data:
+        ends[:-1] &= (codes[:-1] != RETURN) | (codes[1:] != LINE_FEED)
+    if drops_padding and separator == SPACE:
+        ends &= (codes != SPACE) | ~np.roll(is_end, 1)
+    if is_open or QUOTE in data:
+        is_quoted, stray = _quoted(codes, is_end, drops_padding and separator != SPACE, is_open)
+        ends &= ~is_quoted
+        is_open = bool(is_quoted[-1])
+    return np.flatnonzero(ends), is_open, stray
 
 
-def _split_regular(block: str, separator: str) -> Grid | None:
-    """None unless all rows have the same number of cells, and all quotes are in their places."""
-    if not separator.isascii() or (bare := without_quotes(block, separator)) is None:
-        return None
+def _quoted(codes: np.ndarray, is_end: np.ndarray, is_padded: bool, is_open: bool) -> tuple[np.ndarray, int | None]:
+    """Which bytes are in quoted cells, and where such a cell is first followed by more text.
+
+    An even run of quotes changes nothing. An odd one closes an open cell, or else opens one if a cell can start there.
+    The last byte ends a line, so it can stand in for the one before the first.
+    """
+    is_quote = codes == QUOTE
+    edges = np.flatnonzero(np.diff(is_quote, prepend=False))
+    starts, stops = edges[::2], edges[1::2]
+    before = starts - 1
+    if is_padded:
+        others = np.append(-1, np.flatnonzero(codes != SPACE))
+        before = others[np.searchsorted(others, starts) - 1]
+    is_odd, can_start = ((stops - starts) & 1).astype(bool), is_end[before]
+    parities = np.logical_xor.accumulate(np.append(is_open, is_odd))
+    # Whatever the count of quotes says, no cell is open after an odd run that cannot start one.
+    if (parities[1:] & is_odd & ~can_start).any():
+        closings = np.append(0, np.flatnonzero(is_odd & ~can_start) + 1)
+        parities ^= np.repeat(parities[closings] & (closings > 0), np.diff(closings, append=len(parities)))
+    strays = stops[(parities[:-1] | can_start) & ~parities[1:] & ~is_end[stops]]
+    return np.repeat(parities, np.diff(stops, prepend=0, append=len(codes))), strays[0] if len(strays) else None
+
+
+def with_separator(blocks: Iterable[str], old: str, drops_padding: bool, new: str, line_end: str) -> Iterator[str]:
+    """The same rows, with quotes where the new separator needs them."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    lines = chain.from_iterable(io.StringIO(block, newline="") for block in blocks)
+    text, n_rows = io.StringIO(), 0
+    writer = csv.writer(text, delimiter=new, lineterminator=line_end)
     try:
-        table = pd.read_csv(
-            io.BytesIO(block.encode()),
-            sep=separator,
-            header=None,
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            low_memory=False,
-        )
-    except (pd.errors.ParserError, pd.errors.EmptyDataError):  # a row is longer than the first
-        return None
-    n_rows, width = table.shape
-    return Grid.of_table(table.to_numpy()) if bare.count(separator) == n_rows * (width - 1) > 0 else None
-
-
-def _strict_rows(block: str, text: IO[str], separator: str, drops_padding: bool, n_above: int) -> Iterator[list[str]]:
-    """Reads on in ``text`` if the block ends inside a quoted cell."""
-    lines = io.StringIO(block, newline="").readlines()
-    more = iter(lambda: read_lines(text), "")
-    reader = csv.reader(chain(lines, more), delimiter=separator, skipinitialspace=drops_padding, strict=True)
-    while reader.line_num < len(lines):
-        n_above += 1
-        try:
-            yield next(reader)
-        except csv.Error as error:
-            raise ValueError(f"A quote is out of place or never closed in row {n_above} ({error}).") from error
+        for row in csv.reader(lines, delimiter=old, skipinitialspace=drops_padding, strict=True):
+            writer.writerow(row)
+            n_rows += 1
+            if text.tell() > _BLOCK_CHARACTERS:
+                yield text.getvalue()
+                text.truncate(text.seek(0))
+    except csv.Error as error:
+        raise _bad_quote(n_rows, error) from error
+    yield text.getvalue()

@@ -1,24 +1,25 @@
 """CSV and its kin."""
 
+import codecs
 import csv
 import io
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 
 from boltzkit.io.database import export, literal, register, session
 from boltzkit.io.dataset import Dataset
-from boltzkit.io.files import STANDARD_STREAM, reading, suffix_of, writing
+from boltzkit.io.files import MAX_BYTES, STANDARD_STREAM, reading, suffix_of, writing
 from boltzkit.io.frames import has_names
-from boltzkit.io.grid import Grid
 from boltzkit.io.options import ReadOptions
-from boltzkit.io.plain_text import read_plain
 from boltzkit.io.sheet import Sheet
 from boltzkit.io.sniffing import sniff_separator
-from boltzkit.io.splitting import read_lines, split
+from boltzkit.io.splitting import read_lines, split, with_separator
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2**17
 _BYTE_ORDER_MARK = "\ufeff"
@@ -37,7 +38,7 @@ def read_text(path: Path, options: ReadOptions) -> Dataset:
     with reading(path) as stream:
         text = io.TextIOWrapper(stream, encoding, newline="")
         try:
-            sheet, dialect = _read_sheet(path, text, options)
+            sheet, dialect = _read_sheet(text, options, 0 if path == STANDARD_STREAM else path.stat().st_size)
         except UnicodeError as error:
             raise ValueError(
                 f"The file is not {encoding} text. If it is a table, pass --encoding, such as cp1252 or utf-16; any "
@@ -48,7 +49,7 @@ def read_text(path: Path, options: ReadOptions) -> Dataset:
     return sheet.dataset(partial(_write_filled, sheet, dialect, suffix_of(path)))
 
 
-def _read_sheet(path: Path, text: IO[str], options: ReadOptions) -> tuple[Sheet, _Dialect]:
+def _read_sheet(text: IO[str], options: ReadOptions, n_bytes: int) -> tuple[Sheet, _Dialect]:
     head: list[str] = []
     size, skipped = 0, options.skip_rows or 0
     while len(head) - skipped < (_SAMPLE_LINES if size < _SAMPLE_CHARACTERS else 10) and (line := read_lines(text)):
@@ -60,9 +61,8 @@ def _read_sheet(path: Path, text: IO[str], options: ReadOptions) -> tuple[Sheet,
     separator = options.separator or sniff_separator(sample)
     # Padding is part of a cell, to be written back; but a quote after it only counts if it is dropped.
     drops_padding = separator == " " or f'{separator} "' in sample
-    if drops_padding or not (sheet := read_plain(path, separator, options)):
-        grid = split("".join(head), text, separator, drops_padding)
-        sheet = Sheet(grid, options, usual_decimal=None if separator == ";" else ".")
+    grid = split("".join(head), text, separator, drops_padding, min(n_bytes, MAX_BYTES // 8))
+    sheet = Sheet(grid, options, usual_decimal=None if separator == ";" else ".")
     line_end = "\r\n" if head and head[0].endswith("\r\n") else "\n"
     return sheet, _Dialect(separator, line_end, options.encoding or "utf-8", prefix)
 
@@ -74,27 +74,21 @@ def _separator_for(path: Path) -> str:
 def _write_filled(sheet: Sheet, dialect: _Dialect, source_suffix: str, filled: Any, path: Path) -> None:
     if path != STANDARD_STREAM and suffix_of(path) != source_suffix:
         dialect = replace(dialect, separator=_separator_for(path))
-    changes = []
+    grid, changes = sheet.grid, [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, object))]
     for rows, column, spelling, values in sheet.filled_cells(filled):
         positions, distinct = pd.factorize(values)
-        changes.append((rows, column, list(map(spelling.spell, distinct.tolist())), positions))
+        cells = np.array([_cell(spelling.spell(value), grid.separator) for value in distinct.tolist()], object)
+        changes.append((rows, np.full(len(rows), column), cells[positions]))
+    blocks = grid.with_cells(*map(np.concatenate, zip(*changes, strict=True)))
+    if dialect.separator != grid.separator:
+        blocks = with_separator(blocks, grid.separator, grid.drops_padding, dialect.separator, dialect.line_end)
     with writing(path) as stream:
-        text = io.TextIOWrapper(stream, dialect.encoding, newline="")
-        try:
-            _write_grid(sheet.whole_grid.with_cells(changes), dialect, text)
-        finally:
-            text.detach()
+        stream.writelines(codecs.iterencode(chain([dialect.prefix], blocks), dialect.encoding))
 
 
-def _write_grid(grid: Grid, dialect: _Dialect, text: IO[str]) -> None:
-    text.write(dialect.prefix)
-    writer = csv.writer(text, delimiter=dialect.separator, lineterminator=dialect.line_end)
-    for rows, texts in grid.batches():
-        characters = "".join(texts.tolist())
-        if any(special in characters for special in f'{dialect.separator}"\r\n'):
-            writer.writerows(rows)
-        else:  # nothing to quote, and joining is five times as fast
-            text.write(dialect.line_end.join(map(dialect.separator.join, rows)) + dialect.line_end)
+def _cell(text: str, separator: str) -> bytes:
+    needs_quotes = separator in text or '"' in text or "\n" in text or "\r" in text
+    return ('"{}"'.format(text.replace('"', '""')) if needs_quotes else text).encode()
 
 
 def write_text(rows: Any, path: Path) -> None:
@@ -102,7 +96,7 @@ def write_text(rows: Any, path: Path) -> None:
     separator, header = _separator_for(path), io.StringIO()
     if has_names(rows):
         csv.writer(header, delimiter=separator, lineterminator="\n").writerow(rows.columns)
-    with session() as (connection, scratch):
+    with session() as connection:
         query = f"SELECT {', '.join(register(connection, rows, whole_floats_as_integers=True))} FROM result"
         options = f"FORMAT csv, HEADER false, DELIMITER {literal(separator)}"
-        export(connection, scratch, query, options, path, prefix=header.getvalue().encode())
+        export(connection, query, options, path, prefix=header.getvalue().encode())

@@ -1,11 +1,14 @@
 """Fits and predictions in the torch modes and the precisions of a user's own program."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
 from classic.samples import answers, blobs
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import boltzkit as bk
 
@@ -60,6 +63,13 @@ def test_training_in_bfloat16_sees_its_new_weights_inside_another_autocast():
         inside = clone(model).fit(X, Y)
     assert inside.history_[-1]["loss"] < inside.history_[0]["loss"] / 2
     assert_allclose(answers(inside, X), answers(model.fit(X, Y), X))
+
+
+def test_fits_in_threads_leave_the_number_of_blas_threads_as_it_was():
+    with threadpool_limits(3, "blas"), ThreadPoolExecutor(4) as pool:
+        before = threadpool_info()
+        list(pool.map(lambda case: clone(case[0]).fit(X, Y), CASES[:2] * 4))
+        assert threadpool_info() == before
 
 
 def test_float32_copies_of_the_rows_fall_in_the_same_levels():

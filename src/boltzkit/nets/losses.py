@@ -20,15 +20,8 @@ ByHand = Callable[[np.ndarray, np.ndarray, float], float]
 def mismatch(outputs: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy for classes, and half the squared error for numbers."""
     if targets.is_floating_point():
-        return squared_errors(outputs, targets).mean() / 2
+        return torch.where(targets.isnan(), 0, outputs.float() - targets.nan_to_num()).square().mean() / 2
     return nn.functional.cross_entropy(outputs.float(), targets)
-
-
-def squared_errors(outputs: Tensor, targets: Tensor) -> Tensor:
-    """Of each row. For classes it is the Brier score, which overconfidence moves less than it does the log loss."""
-    if targets.is_floating_point():
-        return torch.where(targets.isnan(), 0, outputs.float() - targets.nan_to_num()).square().mean(1)
-    return (outputs.float().softmax(1) - nn.functional.one_hot(targets, outputs.shape[1])).square().sum(1)
 
 
 def supervised() -> Loss:

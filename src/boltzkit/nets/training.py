@@ -15,6 +15,7 @@ from boltzkit.kernels.cpu.jit import working_time
 from boltzkit.kernels.cpu.rows import shuffle
 from boltzkit.kernels.streams import derive
 from boltzkit.learning.interrupts import uninterrupted
+from boltzkit.nets.blas import MOST_SERIAL_PRODUCTS, one_blas_thread
 from boltzkit.nets.chain import numpy_form
 from boltzkit.nets.examples import Examples
 from boltzkit.nets.losses import ByHand, Loss
@@ -57,6 +58,7 @@ class Training:
     ) -> None:
         self.network, self._examples, self._loss = network.to(device).eval(), examples, loss
         self._seed, self._device = seed, device
+        self._is_small = 3 * plan.batch_size * sum(map(torch.numel, network.parameters())) < MOST_SERIAL_PRODUCTS
         self._team, self._pace = team.current(), 0.0  # seconds a step
         if self._team.size > 1:
             self._team.require_same(device=device.type, checkpoint=(seed, state and state["n_steps"]))
@@ -114,9 +116,13 @@ class Training:
 
     def advance(self) -> None:
         """The next small piece of work. If it is interrupted, each step is either complete or not begun."""
-        if self._watch and self._owes_look:
-            self._look(self._watch)
-            return
+        with one_blas_thread() if self._by_hand and self._is_small else nullcontext():
+            if self._watch and self._owes_look:
+                self._look(self._watch)
+            else:
+                self._stretch()
+
+    def _stretch(self) -> None:
         elapsed = self._team.first(self._elapsed)
         until = elapsed + _STRETCH_SECONDS
         # Ctrl-C waits for the whole stretch if steps are short, and otherwise only for an update.

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy.special
 import torch
 from torch import nn
 
 from boltzkit.kernels.cpu.rows import shuffle
 from boltzkit.nets.examples import Examples
-from boltzkit.nets.losses import squared_errors
 
 FEWEST_ROWS_TO_WATCH = 60
 _SHARE, _MOST_ROWS, _MOST_SEEN, _ROWS_AT_ONCE = 0.2, 2000, 500, 256
@@ -39,15 +39,16 @@ class Watch:
         return progress >= self._marks[len(self.errors)]
 
     @torch.no_grad()
+    @np.errstate(all="ignore")  # a run that diverges is told by its loss
     def measure(
         self, network: nn.Module, device: torch.device, in_numpy: Callable[..., np.ndarray] | None
     ) -> np.ndarray:
         errors = []
         for rows in np.array_split(self._rows, -(-len(self._rows) // _ROWS_AT_ONCE)):
             inputs, targets = self._examples.batch(rows, device)
-            outputs = torch.from_numpy(in_numpy(inputs.numpy())) if in_numpy else network(inputs)
-            errors.append(squared_errors(outputs, targets))
-        return torch.cat(errors).cpu().numpy()
+            outputs = in_numpy(inputs.numpy()) if in_numpy else network(inputs).float().cpu().numpy()
+            errors.append(_squared_errors(outputs, targets.cpu().numpy()))
+        return np.concatenate(errors)
 
     def best_progress(self) -> float | None:
         """Where the held-out error was lowest, if it has risen since."""
@@ -74,3 +75,12 @@ class Watch:
     def _variance(self) -> float:
         targets = self._examples.targets[self._held]
         return 1.0 if targets.is_floating_point() else 1 - float((targets.bincount() / len(targets)).square().sum())
+
+
+def _squared_errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Of each row. For classes it is the Brier score, which overconfidence moves less than it does the log loss."""
+    if targets.dtype.kind == "f":
+        return np.square(np.where(np.isnan(targets), 0, outputs - targets)).mean(1)
+    misses = scipy.special.softmax(outputs, 1)
+    misses[np.arange(len(targets)), targets] -= 1
+    return np.square(misses).sum(1)

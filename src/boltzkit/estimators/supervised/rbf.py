@@ -19,6 +19,7 @@ from boltzkit.estimators.supervised.inputs import InputRows
 from boltzkit.estimators.supervised.job import Job
 from boltzkit.estimators.supervised.predictors import Classifier, Regressor
 from boltzkit.kernels.cpu.rows import shuffle
+from boltzkit.nets.blas import MOST_SERIAL_PRODUCTS, one_blas_thread
 from boltzkit.nets.cost import cpu_seconds
 from boltzkit.nets.losses import StiffLoss
 from boltzkit.nets.plan import Plan
@@ -103,8 +104,13 @@ class RBF(FeedForward):
         return Radial(**architecture)
 
     def _teach(self, job: Job) -> Iterator[Moment]:
+        wanted = chosen(self.n_centers, int(np.clip(4 * math.sqrt(len(job.labelled)), 100, 1000)))
+        is_small = _FEWEST_SEARCH_ROWS * wanted * max(wanted, job.rows.width) < MOST_SERIAL_PRODUCTS
+        stages = self._stages(job, wanted)
+        return iter(one_blas_thread()(lambda: next(stages, None)), None) if is_small else stages
+
+    def _stages(self, job: Job, wanted: int) -> Iterator[Moment]:
         order = job.labelled[shuffle(np.arange(len(job.labelled)), len(job.labelled), job.seed)]
-        wanted = chosen(self.n_centers, int(np.clip(4 * math.sqrt(len(order)), 100, 1000)))
         centres = _distinct_rows(job.rows, order, wanted)
         network: Any = self._new_network(job, n_inputs=job.rows.width, n_centers=len(centres), n_outputs=job.n_outputs)
         del job.learned["network_"]  # it is of no use before the first solve

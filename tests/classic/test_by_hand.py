@@ -21,7 +21,7 @@ def trained(network, examples, loss):
     training = Training(deepcopy(network), examples, loss, Plan(12, 70, 0.01, weight_decay=0.5), 0, torch.device("cpu"))
     while not training.done:
         training.advance()
-    return training.state()
+    return training.state() | {"optimizer": training._optimizer.state()}
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh", "sigmoid"])

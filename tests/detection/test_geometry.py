@@ -1,12 +1,15 @@
 """Boxes, proposals and warps."""
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from detection.samples import scene, tiny_backbone
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_sample_image
 
 from boltzkit.estimators.vision.proposals import propose, warp
+from boltzkit.estimators.vision.selective_search import search
 from boltzkit.nets import boxes as geometry
 from boltzkit.nets.regions import Describer, training_regions, trunk_of
 
@@ -84,3 +87,19 @@ def test_the_tuned_trunk_gives_the_networks_own_features(mixes, tolerance):
     regions = torch.randint(256, (5, 16, 16, 3), generator=generator, dtype=torch.uint8)
     wanted = trunk.feature_maps((regions.permute(0, 3, 1, 2) / 255 - 0.5) / 0.25).permute(0, 2, 3, 1).flatten(1)
     assert (Describer(trunk, torch.device("cpu"), mixes)(regions) - wanted).norm() < tolerance * wanted.norm()
+
+
+@pytest.mark.parametrize("scale", [50, 150])
+def test_the_search_finds_the_regions_that_opencvs_does(scale):
+    segmentation = cv2.ximgproc.segmentation
+    picture = np.ascontiguousarray(load_sample_image("flower.jpg")[::8, ::8])
+    theirs = segmentation.createSelectiveSearchSegmentation()
+    theirs.addImage(picture)
+    theirs.addGraphSegmentation(segmentation.createGraphSegmentation(0.8, scale, 20))
+    kinds = (
+        getattr(segmentation, f"createSelectiveSearchSegmentationStrategy{kind}")()
+        for kind in ("Color", "Fill", "Size")
+    )
+    theirs.addStrategy(segmentation.createSelectiveSearchSegmentationStrategyMultiple(*kinds))
+    (boxes,) = search(picture, cv2.GaussianBlur(picture.astype(np.float32), (0, 0), 0.8), [scale])
+    assert {(x, y, right - x, bottom - y) for x, y, right, bottom in boxes} == set(map(tuple, theirs.process()))

@@ -4,7 +4,6 @@ import re
 import sys
 import tomllib
 from pathlib import Path
-from types import ModuleType
 
 import pytest
 import torch
@@ -48,12 +47,6 @@ def test_a_fit_and_a_saved_model(name, library, extra, replace, tmp_path):
         new(name).fit(*data_for(name))
     with pytest.raises(ModuleNotFoundError, match=f"pip install {PACKAGES[extra]} "):
         bk.load(tmp_path / "model").predict(data_for(name)[0])
-
-
-def test_opencv_without_selective_search(replace):
-    replace("cv2", ModuleType("cv2"))
-    with pytest.raises(ModuleNotFoundError, match=r"uninstall any other opencv.* opencv-contrib-python-headless"):
-        new("RCNN").fit(*data_for("RCNN"))
 
 
 def test_the_hub(replace):

@@ -41,7 +41,7 @@ class Optimizer:
         for (kind, factor, decay), names in self._groups.items():
             if names := [name for name in names if self._parameters[name].grad is not None]:
                 self._step_group(kind, names, rate * factor, decay)
-        if number % _CLEARING_STEPS == 0:  # the moments of a rarely used weight decay to denormals, which are slow
+        if (number + 1) % _CLEARING_STEPS == 0:  # a rarely used weight's moments decay to denormals, which are slow
             for moment in self._memory["first"].values():
                 moment.copy_(nn.functional.hardshrink(moment, _TINY))
 

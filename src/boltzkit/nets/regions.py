@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from boltzkit.nets.boxes import clipped, corrected, corrections, overlaps, sizes
 from boltzkit.nets.dense import Dense
@@ -34,10 +34,11 @@ class Describer:
         self._device, self._dtype = device, torch.bfloat16 if mixes else torch.float32
         fused: Any = deepcopy(trunk)
         for block in list(fused.modules()):
-            for (first, layer), (second, norm) in pairwise(list(block.named_children())):
+            for (_, layer), (name, norm) in pairwise(list(block.named_children())):
                 if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                    setattr(block, first, fuse_conv_bn_eval(layer, norm))
-                    setattr(block, second, nn.Identity())
+                    statistics: Any = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+                    layer.weight, layer.bias = fuse_conv_bn_weights(layer.weight, layer.bias, *statistics)
+                    setattr(block, name, nn.Identity())
         self._trunk = fused.to(device, self._dtype, memory_format=torch.channels_last)
         self._mean, self._std = (255 * torch.tensor(part, device=device) for part in (trunk.mean, trunk.std))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.optimize
 
-from boltzkit.nets.blas import one_blas_thread
+from boltzkit.kernels.blas import serial_blas
 from boltzkit.nets.losses import cross_entropy_by_hand
 
 
@@ -49,7 +49,7 @@ class Ridge:
         return weights, self.level + rise - weights @ (self.centre + shift)
 
 
-@one_blas_thread()
+@serial_blas()
 def calibrate(scores: np.ndarray, classes: np.ndarray) -> tuple[float, np.ndarray]:
     """The scale and offsets that make the likeliest logits of scores for unseen rows, as in Platt's method."""
     n_rows, n_classes = scores.shape

@@ -11,11 +11,11 @@ import torch
 from torch import nn
 
 from boltzkit import team
+from boltzkit.kernels.blas import MOST_SERIAL_PRODUCTS, serial_blas
 from boltzkit.kernels.cpu.jit import working_time
 from boltzkit.kernels.cpu.rows import shuffle
 from boltzkit.kernels.streams import derive
 from boltzkit.learning.interrupts import uninterrupted
-from boltzkit.nets.blas import MOST_SERIAL_PRODUCTS, one_blas_thread
 from boltzkit.nets.chain import numpy_form
 from boltzkit.nets.examples import Examples
 from boltzkit.nets.losses import ByHand, Loss
@@ -67,7 +67,8 @@ class Training:
         self._first_weights = export_weights(network) if self._watch else {}
         if state:
             import_weights(network, state["weights"])
-            self._optimizer.restore(state["optimizer"])
+            if state["optimizer"] is not None:
+                self._optimizer.restore(state["optimizer"])
             self.n_steps, self.progress, self.history = state["n_steps"], state["progress"], list(state["history"])
             self._losses, self._zero_time = list(state["losses"]), working_time() - state["elapsed"]
             self._watch = None if state["errors"] is None else Watch(examples, derive(seed, 0), state["errors"])
@@ -87,7 +88,7 @@ class Training:
         return {
             "plan": asdict(self.plan),
             "weights": export_weights(self.network),
-            "optimizer": self._optimizer.state(),
+            "optimizer": None if self.done else self._optimizer.state(),
             "errors": self._watch and list(self._watch.errors),
             "n_steps": self.n_steps,
             "progress": self.progress,
@@ -116,7 +117,7 @@ class Training:
 
     def advance(self) -> None:
         """The next small piece of work. If it is interrupted, each step is either complete or not begun."""
-        with one_blas_thread() if self._by_hand and self._is_small else nullcontext():
+        with serial_blas() if self._by_hand and self._is_small else nullcontext():
             if self._watch and self._owes_look:
                 self._look(self._watch)
             else:

@@ -18,8 +18,8 @@ from boltzkit.estimators.supervised.feed_forward import FeedForward
 from boltzkit.estimators.supervised.inputs import InputRows
 from boltzkit.estimators.supervised.job import Job
 from boltzkit.estimators.supervised.predictors import Classifier, Regressor
+from boltzkit.kernels.blas import MOST_SERIAL_PRODUCTS, serial_blas
 from boltzkit.kernels.cpu.rows import shuffle
-from boltzkit.nets.blas import MOST_SERIAL_PRODUCTS, one_blas_thread
 from boltzkit.nets.cost import cpu_seconds
 from boltzkit.nets.losses import StiffLoss
 from boltzkit.nets.plan import Plan
@@ -107,7 +107,7 @@ class RBF(FeedForward):
         wanted = chosen(self.n_centers, int(np.clip(4 * math.sqrt(len(job.labelled)), 100, 1000)))
         is_small = _FEWEST_SEARCH_ROWS * wanted * max(wanted, job.rows.width) < MOST_SERIAL_PRODUCTS
         stages = self._stages(job, wanted)
-        return iter(one_blas_thread()(lambda: next(stages, None)), None) if is_small else stages
+        return iter(serial_blas()(lambda: next(stages, None)), None) if is_small else stages
 
     def _stages(self, job: Job, wanted: int) -> Iterator[Moment]:
         order = job.labelled[shuffle(np.arange(len(job.labelled)), len(job.labelled), job.seed)]

@@ -141,9 +141,8 @@ class RCNN(Storable, BaseEstimator):
             raise ValueError("Every box needs a label, but some are empty or NaN.")
         lessons = self._lessons(scenes, classes, seed)  # a missing extra is named before the download
         trunk, budget = trunk_of(ResNet.from_pretrained(self.backbone)), Budget(self.max_time)
-        device, mixes = self._hardware(len(scenes))
         with progress_bar(bool(self.verbose)) as show:
-            features, targets, describe = [], [], Describer(trunk, device, mixes)
+            features, targets, describe = [], [], self._describer(trunk, len(scenes))
             for regions, goals in lessons:
                 features.append(describe(regions).bfloat16())
                 targets.append(goals)
@@ -168,6 +167,10 @@ class RCNN(Storable, BaseEstimator):
     def _hardware(self, n_pictures: int) -> tuple[torch.device, bool]:
         device = device_for(self.device, n_pictures * _PICTURE_SECONDS)
         return device, chosen(self.mixed_precision, gains_from_bfloat16(device, math.inf))
+
+    def _describer(self, trunk: ResNet, n_pictures: int) -> Describer:
+        hardware = self._hardware(n_pictures)
+        return prepared(trunk, hardware, lambda: Describer(trunk, *hardware))
 
     def _lessons(
         self, scenes: list[tuple[Any, Objects]], classes: Classes, seed: int
@@ -219,8 +222,7 @@ class RCNN(Storable, BaseEstimator):
 
         check_is_fitted(self, "head_")
         self._validate_params()
-        hardware = self._hardware(len(pictures))
-        describe = prepared(self.backbone_, hardware, lambda: Describer(self.backbone_, *hardware))
+        describe = self._describer(self.backbone_, len(pictures))
 
         def search(source: Any) -> tuple[np.ndarray, np.ndarray]:
             picture = read_colour(source)

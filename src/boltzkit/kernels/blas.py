@@ -1,7 +1,7 @@
 """One BLAS thread for small work.
 
 NumPy, SciPy and PyTorch each have threads that spin long after their last job. A small product gains nothing from a
-second thread, and waits for milliseconds if another library's is on that core.
+second thread, and waits for milliseconds if another library's is on that core. Their number can also change a sum.
 """
 
 import threading
@@ -22,7 +22,7 @@ def _libraries() -> ThreadpoolController:
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
     """The setting is the whole process's, so the last Python thread to leave puts it back."""
     global _n_users
     with _lock:

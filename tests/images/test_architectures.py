@@ -131,3 +131,13 @@ def test_hub_weights_give_timms_logits_and_fine_tune():
     assert model.score(*stripes(20, seed=1)) >= 0.9
     assert (model.network_.body.conv1.weight - network.conv1.weight).abs().max() < 0.01
     assert model.network_.body.bn1.running_var.equal(network.bn1.running_var)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_lenets_subsampling_and_squashing_are_the_papers(layout):
+    generator = torch.Generator().manual_seed(0)
+    maps = 3 * torch.randn(3, 6, 8, 10, generator=generator).to(memory_format=layout)
+    network, (gain, bias) = bk.nets.LeNet5(), torch.randn(2, 6, 1, 1, generator=generator)
+    network.s2.load_state_dict({"gain": gain.flatten(), "bias": bias.flatten()})
+    wanted = 1.7159 * torch.tanh(2 / 3 * (gain * torch.nn.functional.avg_pool2d(maps, 2) + bias))
+    torch.testing.assert_close(network.squash(network.s2(maps)), wanted)

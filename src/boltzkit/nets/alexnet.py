@@ -49,4 +49,8 @@ class AlexNet(nn.Module):
                 nn.init.kaiming_uniform_(layer.weight)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return self.fc(self.dense(self.convolutions(pictures).flatten(1)))
+        maps = self.convolutions(pictures).flatten(1)
+        if not torch.is_autocast_enabled("cpu"):
+            return self.fc(self.dense(maps))
+        with torch.autocast("cpu", enabled=False):  # converting so many weights costs more than a batch's products
+            return self.fc(self.dense(maps.to(self.fc.weight.dtype)))

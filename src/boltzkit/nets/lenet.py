@@ -10,13 +10,16 @@ _TABLE = [
     list(range(6)),
 ]
 _SIDE, _CODE_BITS, _TEMPERATURE = 32, 84, 16
+_HEIGHT = 1.7159
 
 
 class ScaledTanh(nn.Module):
     """The squashing function that maps 1 to 1."""
 
     def forward(self, values: Tensor) -> Tensor:
-        return 1.7159 * (values * (2 / 3)).tanh_()
+        if values.dtype == torch.float32:  # the same, and on AMD in a third of the time; too coarse for fewer bits
+            return torch.rsub((values * (-4 / 3)).sigmoid_(), _HEIGHT, alpha=2 * _HEIGHT)
+        return _HEIGHT * (values * (2 / 3)).tanh_()
 
 
 ACTIVATIONS = {"tanh": ScaledTanh, "relu": nn.ReLU}
@@ -38,8 +41,12 @@ class _Subsampling(nn.Module):
         self.gain, self.bias = nn.Parameter(torch.ones(n_maps)), nn.Parameter(torch.zeros(n_maps))
 
     def forward(self, maps: Tensor) -> Tensor:
-        gain, bias = (values.view(-1, 1, 1).to(maps.dtype) for values in (self.gain, self.bias))
-        return bias.addcmul(nn.functional.avg_pool2d(maps, 2), gain)
+        """A sum of rows and a product, with the channels last. With so few, ``avg_pool2d`` takes no SIMD."""
+        _, n_maps, height, width = maps.shape
+        upper, lower = maps.permute(0, 2, 3, 1).reshape(-1, 2, width * n_maps).unbind(1)
+        weights = torch.diag(self.gain / 4).repeat(1, 2)
+        means = nn.functional.linear((upper + lower).view(-1, 2 * n_maps), weights, self.bias)
+        return means.view(-1, height // 2, width // 2, n_maps).permute(0, 3, 1, 2)
 
 
 class _SparseConvolution(nn.Module):
@@ -102,7 +109,8 @@ class LeNet5(nn.Module):
         self.output = _Distances(n_classes)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        maps = padded_to(pictures, _SIDE)
-        for layer in self.c1, self.s2, self.c3, self.s4:
+        maps = padded_to(pictures, _SIDE).to(memory_format=torch.channels_last)
+        for layer in self.c1, self.s2, self.c3:
             maps = self.squash(layer(maps))
-        return self.output(self.squash(self.f6(self.squash(self.c5(maps.flatten(1))))))
+        features = self.squash(self.s4(maps).flatten(1))
+        return self.output(self.squash(self.f6(self.squash(self.c5(features)))))

@@ -8,6 +8,7 @@ from collections import defaultdict
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import increment_version
 from torch.optim.adam import adam
 
 from boltzkit.kernels.cpu.jit import kernel
@@ -84,6 +85,7 @@ class SerialAdam(Optimizer):
         for parameter, factor, decay, arrays in self._parts:
             if parameter.grad is not None:
                 _adam_step(parameter.grad.numpy().ravel(), rate * factor, float(decay), *arrays)
+        increment_version(list(self._parameters.values()))  # torch does not see writes through NumPy
 
 
 @kernel

@@ -34,8 +34,6 @@ from boltzkit.nets.seeding import seeded
 from boltzkit.nets.training import Training
 from boltzkit.nets.weights import converted, export_weights, rebuilt
 
-_WIDEST_LAYER = 1024  # assumed, to bound the memory of prediction
-
 
 class FeedForward(Resumable, BaseEstimator):
     """A subclass writes ``_build`` and ``_teach``, and takes ``Classifier`` or ``Regressor`` as its first base."""
@@ -117,7 +115,9 @@ class FeedForward(Resumable, BaseEstimator):
         job.learned |= {"_architecture": architecture, "_n_products": n_products, "network_": network}
         return network
 
-    def _train(self, job: Job, network: nn.Module, loss: Loss, plan: Plan, stage: str = "Training") -> Iterator[Moment]:
+    def _train(
+        self, job: Job, network: nn.Module, loss: Loss, plan: Plan, stage: str = "Training", is_last: bool = False
+    ) -> Iterator[Moment]:
         """One run of the loop. It chooses the device and the precision, and keeps to ``max_time``."""
         products = 3 * job.learned["_n_products"] * plan.batch_size
         device = device_for(self.device, cpu_seconds(products * plan.n_steps))
@@ -141,7 +141,8 @@ class FeedForward(Resumable, BaseEstimator):
             training.advance()
             yield Moment(stage, training.progress, pause)
         record()
-        job.notes[stage] = training.state()  # a pause in a later stage must not repeat this one
+        if not is_last:  # a pause in a later stage must not repeat this one
+            job.notes[stage] = training.state()
 
     def _publish(self, job: Job, is_finished: bool) -> None:
         learned: dict[str, Any] = job.learned | {"_paused": None if is_finished else job.state()}
@@ -167,9 +168,16 @@ class FeedForward(Resumable, BaseEstimator):
         if in_numpy := numpy_form(network, device, method):
             blocks = rows.blocks(rows.dtype, 4 * network.width)  # so that a block stays in the cache
             return np.concatenate([in_numpy(block.numpy()) for _, block in blocks])
-        work, blocks = getattr(network, method) if method else network, rows.blocks(rows.dtype, _WIDEST_LAYER)
+        work, blocks = (
+            getattr(network, method) if method else network,
+            rows.blocks(rows.dtype, self._widest_layer(device)),
+        )
         with torch.no_grad(), own_precision():
             return np.concatenate([work(block.to(device)).cpu().numpy() for _, block in blocks])
+
+    def _widest_layer(self, device: torch.device) -> int:
+        """As assumed, to bound the memory of a prediction in PyTorch."""
+        return 1024
 
     def _export_state(self) -> dict[str, Any]:
         if not self._paused:

@@ -158,7 +158,9 @@ class MLP(FeedForward):
             weight_decay=chosen(self.weight_decay, min(0.3, 1.5 / (rate * max(n_steps, 1)))),
             watches=self.n_iter == "auto",
         )
-        yield from self._train(job, network, DenseLoss(job.targets[job.labelled], job.n_outputs, _DOUBT), plan)
+        yield from self._train(
+            job, network, DenseLoss(job.targets[job.labelled], job.n_outputs, _DOUBT), plan, is_last=True
+        )
         history = job.learned["history_"]
         if self.learning_rate != "auto" and history and history[-1]["loss"] > _WORST_LOSS:
             raise ValueError("Training diverged. Lower learning_rate, or leave it at 'auto'.")

@@ -37,6 +37,7 @@ _SAMPLE_CELLS, _FEWEST_SAMPLED, _MOST_SAMPLED = 2**23, 200, 2000
 _SMALLEST_BATCH, _STEPS_IN_A_PASS = 16, 64
 _LONG_RUN = 200  # steps: enough to get used to a second size
 _CHEAP_STEP = 5e9  # multiply-adds
+_MOST_MAP_CELLS = 2**17
 _NEW_LAYER_RATE = 100  # times that of the pretrained layers
 
 
@@ -171,7 +172,7 @@ class ImageClassifier(Classifier, FeedForward):
         # A ResNet takes any size, and while the rate is high it learns as much from fewer pixels.
         is_resnet, side = job.learned["_architecture"]["family"] == "resnet", min(job.learned["_inputs"].shape[1:])
         starts_small = is_resnet and side >= 32 and plan.n_steps >= _LONG_RUN and not network.is_pretrained
-        yield from self._train(job, network, augmented(augmentation, n_passes, starts_small), plan)
+        yield from self._train(job, network, augmented(augmentation, n_passes, starts_small), plan, is_last=True)
         if not network.is_pretrained:
             self._settle_statistics(job, network)
 
@@ -192,7 +193,7 @@ class ImageClassifier(Classifier, FeedForward):
             raise ValueError(f"The network cannot take pictures of the shape {shape}: {error}") from error
         blueprint.start(network.body)
         with torch.no_grad():
-            if (found := tuple(network(pictures[:1]).shape)) != (1, job.n_outputs):
+            if blueprint.family == OWN and (found := tuple(network(pictures[:1]).shape)) != (1, job.n_outputs):
                 raise ValueError(f"The network must give (1, {job.n_outputs}) logits for a picture, not {found}.")
         return network, augmentation, self._plan(job, blueprint, network)
 
@@ -232,9 +233,9 @@ class ImageClassifier(Classifier, FeedForward):
 
     def _settle_statistics(self, job: Job, network: nn.Module) -> None:
         """Measure what batch normalisation needs on undistorted pictures: its running means lag in a short run."""
-        n_steps, size = job.notes["Training"]["n_steps"], job.learned["recipe_"]["batch_size"]
-        if n_steps and any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules()):
-            pictures = self._sample(job, 2 * size * min(n_steps // 10 + 1, 16))[0]
+        history, size = job.learned["history_"], job.learned["recipe_"]["batch_size"]
+        if history and any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules()):
+            pictures = self._sample(job, 2 * size * min(history[-1]["updates"] // 10 + 1, 16))[0]
             device = next(network.parameters()).device
             with seeded(0, device):
                 update_bn(pictures.tensor_split(max(len(pictures) // (2 * size), 1)), network, device)
@@ -250,6 +251,11 @@ class ImageClassifier(Classifier, FeedForward):
     def _check_fitted(self) -> None:
         self._check_attached()
         super()._check_fitted()
+
+    def _widest_layer(self, device: torch.device) -> int:
+        """On a CPU, the maps of a block of small pictures then stay in the cache."""
+        in_maps = min(8 * math.prod(self.input_shape_[1:]), _MOST_MAP_CELLS)
+        return max(in_maps * (device.type == "cpu"), super()._widest_layer(device))
 
     def _identify(self, fingerprint: str, paused: dict[str, Any] | None) -> dict[str, Any]:
         identity = super()._identify(fingerprint, paused)

@@ -104,10 +104,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::boltzkit.estimators.columns.sch
     ],
 )
 def test_classifiers_of_a_table_with_text_dates_and_gaps(make, exported, tmp_path):
-    model = make().set_params(random_state=0).fit(TRAIN, CLASSES)
-    labels, probabilities = exported(model, NEW)
-    np.testing.assert_allclose(probabilities, model.predict_proba(NEW), atol=1e-4)
-    assert labels.tolist() == model.predict(NEW).tolist()
+    train, new = (rows.rename(columns={"debt": "columns/1", "flag": "classes/best"}) for rows in (TRAIN, NEW))
+    model = make().set_params(random_state=0).fit(train, CLASSES)  # those are names that the graph has itself
+    labels, probabilities = exported(model, new)
+    np.testing.assert_allclose(probabilities, model.predict_proba(new), atol=1e-4)
+    assert labels.tolist() == model.predict(new).tolist()
     facts = {entry.key: entry.value for entry in onnx.load(tmp_path / "model.onnx").metadata_props}
     assert json.loads(facts["classes"]) == ["007", "=1+1", "b"]
 

@@ -1,10 +1,12 @@
 """The program: its commands, and how it ends."""
 
+import atexit
 import gc
+import os
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -63,10 +65,21 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main() -> None:
     # Importing torch and scikit-learn makes a million lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000)
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # before those of the libraries, so it runs after them
     try:
         run(sys.argv[1:])
-    finally:
-        gc.freeze()
+    except SystemExit as ending:
+        statuses.append(int(ending.code or 0))
+        raise
+
+
+def _leave(statuses: list[int]) -> None:
+    """Threads have ended and files are closed. All that is left is taking torch apart, which is slow."""
+    if statuses:
+        with suppress(OSError):  # a failure is Python's to report
+            sys.stdout.flush()
+            os._exit(statuses[0])
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 _ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 4
+_BEST, _LABELS = "classes/best", "classes/labels"
 ROWS = "rows"  # the name of the dimension that may have any size
 
 
@@ -15,31 +16,29 @@ def take_columns(model: onnx.ModelProto, names: list[str], forms: list[Any], mod
     """Replace the input of one matrix with a vector for each modelled column."""
     graph, matrix = model.graph, model.graph.input.pop()
     kind, nodes = matrix.type.tensor_type.elem_type, []
-    taken = _value_names(graph)
     graph.initializer.append(numpy_helper.from_array(np.array([1]), "columns/axis"))
-    for at in modelled:
+    vectors = {at: f"columns/{at}" for at in modelled}
+    taken = {name for node in graph.node for name in (*node.input, *node.output)} | {"columns/axis", _BEST, _LABELS}
+    taken |= {vector + step for vector in vectors.values() for step in ("", "/position", "/numbers")}
+    for at, vector in vectors.items():
         name, given = names[at], TensorProto.DOUBLE if forms[at].kind in ("time", "duration") else kind
         while not name or name in taken:
             name += "_"
         taken.add(name)
         numbers = name
         if forms[at].kind == "label":
-            numbers = f"columns/{at}/position"
+            numbers = f"{vector}/position"
             node, given = _label_positions(forms[at].labels, name, numbers)
             nodes.append(node)
-        nodes.append(helper.make_node("Cast", [numbers], [f"columns/{at}/numbers"], to=kind))
-        nodes.append(helper.make_node("Unsqueeze", [f"columns/{at}/numbers", "columns/axis"], [f"columns/{at}"]))
+        nodes.append(helper.make_node("Cast", [numbers], [f"{vector}/numbers"], to=kind))
+        nodes.append(helper.make_node("Unsqueeze", [f"{vector}/numbers", "columns/axis"], [vector]))
         graph.input.append(helper.make_tensor_value_info(name, given, [ROWS]))
-    sources = [at if at in set(modelled) else modelled[0] for at in range(len(names))]  # the others are never read
-    nodes.append(helper.make_node("Concat", [f"columns/{at}" for at in sources], [matrix.name], axis=1))
+    sources = [vectors.get(at, vectors[modelled[0]]) for at in range(len(names))]  # the others are never read
+    nodes.append(helper.make_node("Concat", sources, [matrix.name], axis=1))
     for position, node in enumerate(nodes):
         graph.node.insert(position, node)
     if any(node.domain == _ML_DOMAIN for node in nodes):
         model.opset_import.append(helper.make_opsetid(_ML_DOMAIN, _ML_OPSET))
-
-
-def _value_names(graph: onnx.GraphProto) -> set[str]:
-    return {name for node in graph.node for name in (*node.input, *node.output)}
 
 
 def _label_positions(labels: list[Any], source: str, target: str) -> tuple[onnx.NodeProto, int]:
@@ -67,9 +66,9 @@ def give_labels(model: onnx.ModelProto, classes: np.ndarray) -> None:
     if labels.dtype == np.int64 and np.array_equal(labels, np.arange(len(labels))):
         return
     for node in graph.node:
-        node.output[:] = ["classes/best" if name == output.name else name for name in node.output]
-    graph.initializer.append(table := numpy_helper.from_array(labels, "classes/labels"))
-    graph.node.append(helper.make_node("Gather", [table.name, "classes/best"], [output.name]))
+        node.output[:] = [_BEST if name == output.name else name for name in node.output]
+    graph.initializer.append(table := numpy_helper.from_array(labels, _LABELS))
+    graph.node.append(helper.make_node("Gather", [table.name, _BEST], [output.name]))
     output.type.tensor_type.elem_type = table.data_type
 
 

@@ -84,11 +84,11 @@ def score(
     from boltzkit.report.surprises import Surprises
 
     model = _open_model(model_file, "surprise" if cells else "score", [data, labels], output)
+    wanted = Wanted(target or [], labels, unlabeled)
     if predicts(model):
-        summary, text = _score_predictions(model, data, reading, Wanted(target or [], labels, unlabeled), output)
+        summary, text = _score_predictions(model, data, reading, wanted, output)
         return typer.echo(_strict_json(summary) if as_json else text)
-    if target or labels or unlabeled:
-        raise ValueError(f"{model_file} holds a {type(model).__name__}, which predicts no target.")
+    wanted.refuse(f"{model_file} holds a {type(model).__name__}, which predicts no target.")
     dataset, rows = _open_rows(model, data, reading)
     with working("Scoring"):
         likelihood = Likelihood.of(model, rows)

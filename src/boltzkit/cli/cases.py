@@ -25,6 +25,11 @@ class Wanted:
     file: Path | None = None
     marker: str | None = None  # of a row that has none
 
+    def refuse(self, reason: str) -> None:
+        """If any option asked for targets, which would otherwise be ignored without a word."""
+        if self != Wanted():
+            raise ValueError(f"{reason} Leave out --target, --labels and --unlabeled.")
+
 
 @dataclass
 class Cases:

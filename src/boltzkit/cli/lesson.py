@@ -61,6 +61,8 @@ class Lesson:
 
 def read_lesson(path: Path, options: ReadOptions, wanted: Wanted, family: Family | None, task: Task | None) -> Lesson:
     if family is DETECTOR or path.is_dir():
+        if task is Task.regress:
+            raise ValueError(f"The pictures of {path} have classes, and no numbers for --task regress.")
         return _of_folder(path, wanted, family)
     needs_labels = task is not None or (family is not None and family.unsupervised is None)
     if needs_labels and not (wanted.columns or wanted.file) and (beside := labels_beside(path)):

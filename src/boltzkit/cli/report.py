@@ -59,11 +59,14 @@ def report(
         raise ValueError(f"There is no report for the {type(model).__name__} in {model_file}.")
     from boltzkit.report.subject import Subject
 
-    files, truth = {}, None
-    if data and predicts(model):
-        cases = cases_for(model, data, reading, Wanted(target or [], labels, unlabeled), needs_targets=True)
+    files, truth, wanted = {}, None, Wanted(target or [], labels, unlabeled)
+    if data is None:
+        wanted.refuse("There is no DATA.")
+    elif predicts(model):
+        cases = cases_for(model, data, reading, wanted, needs_targets=True)
         files, truth = {data.name: cases.rows}, truth_for(model, cases, reading)
-    elif data:
+    else:
+        wanted.refuse(f"{model_file} holds a {type(model).__name__}, which predicts no target.")
         files = {data.name: for_model(model, open_data(data, reading, model).rows, data)[0]}
     if not write_report(Subject.from_files(model, model_file.name, files, truth), output):
         raise typer.Exit(1)

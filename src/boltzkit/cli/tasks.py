@@ -95,7 +95,9 @@ def _quantities(column: "pd.Series", options: ReadOptions) -> "np.ndarray":
             f"A regressor predicts numbers, but the target {column.name!r} has {stray[:40]!r}. If that marks a row "
             "without a value, pass it to --unlabeled."
         )
-    return numbers.to_numpy(np.float64, na_value=np.nan)
+    if np.isinf(values := numbers.to_numpy(np.float64, na_value=np.nan)).any():
+        raise ValueError(f"The target {column.name!r} has an infinite value. Leave a cell empty if it is unknown.")
+    return values
 
 
 def tell_task(task: Task, cases: Cases, y: "np.ndarray", was_chosen: bool) -> None:

@@ -54,8 +54,9 @@ def _contents(form: Any) -> str:
 
 def text_columns(model: Any) -> dict[int, str]:
     """The positions and names of the columns that were text in training, whether labels or ignored."""
-    pairs = enumerate(zip(column_names(model), column_contents(model), strict=True))
-    return {position: name for position, (name, contents) in pairs if contents == "text"}
+    if "text" not in (contents := column_contents(model)):
+        return {}
+    return {position: name for position, name in enumerate(column_names(model)) if contents[position] == "text"}
 
 
 def target_names(model: Any) -> list[str]:

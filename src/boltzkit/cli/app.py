@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 import warnings
@@ -78,13 +79,13 @@ def _leave(statuses: list[int]) -> None:
     """Threads have ended and files are closed. All that is left is taking torch apart, which is slow."""
     if statuses:
         with suppress(OSError):  # a failure is Python's to report
-            sys.stdout.flush()
+            print(end="", flush=True)  # sys.stdout is None if it was closed from the start
             os._exit(statuses[0])
 
 
 def run(arguments: Sequence[str]) -> None:
     """Always ends in ``SystemExit``: 0, 1 for bad input, 2 for a bad command line, 130 after Ctrl-C."""
-    with warnings.catch_warnings(), redirect_stderr(Unfailing(sys.stderr)):
+    with warnings.catch_warnings(), redirect_stderr(Unfailing(sys.stderr or io.StringIO())):
         warnings.showwarning = _show_warning
         try:
             _app(arguments)(arguments, prog_name="boltzkit")

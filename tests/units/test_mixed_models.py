@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 
 from boltzkit.evaluation.equilibrium import Equilibrium
 from boltzkit.evaluation.likelihood import log_probabilities
-from boltzkit.evaluation.partition import two_sided_log_partition
+from boltzkit.evaluation.partition import round_trip
 from boltzkit.evaluation.surprise import surprises
 from boltzkit.kernels.cpu.backend import CpuBackend
 from boltzkit.models.layers import Bipartite
@@ -80,7 +80,7 @@ def test_log_partition(case):
 def test_annealing_is_right_in_both_directions(case, road):
     checkpoints = [case.scaled(0), case.scaled(0.7), case.model]
     path = Cooling(case.model, case.equilibrium.mixture) if road == "cooling" else Trajectory(checkpoints)
-    estimate = two_sided_log_partition(path, case.equilibrium.explorers, 2048, 100, seed=1)
+    estimate = round_trip(path, case.equilibrium.explorers, 2048, 100, seed=1).log_partition
     assert (estimate.forward, estimate.reverse) == pytest.approx([case.log_partition] * 2, abs=0.05)
 
 

@@ -27,7 +27,7 @@ def bits_of(numbers: Tensor, n_units: int) -> Tensor:
     return (numbers[:, None] >> torch.arange(n_units, device=numbers.device) & 1).bool()
 
 
-def log_masses_of_all(model: Bipartite) -> Tensor:
+def _log_masses_of_all(model: Bipartite) -> Tensor:
     """``model.log_mass`` of every visible state, in order of number."""
     n_low = min(model.n_visible, _BLOCK_UNITS)
     block = bits_of(torch.arange(2**n_low), model.n_visible).double()
@@ -38,20 +38,24 @@ def log_masses_of_all(model: Bipartite) -> Tensor:
     return torch.cat(masses)
 
 
-def smaller_side(model: Bipartite) -> Bipartite:
-    """The model, turned so that its visible layer is the one to enumerate."""
-    return model if _cost(model.visible, model.hidden) <= _cost(model.hidden, model.visible) else model.flipped()
+class Enumeration:
+    """One pass over the states gives ``log_partition``, and any number of samples."""
 
+    def __init__(self, model: Bipartite) -> None:
+        self._is_flipped = _cost(model.visible, model.hidden) > _cost(model.hidden, model.visible)
+        self._listed = model.flipped() if self._is_flipped else model
+        masses = _log_masses_of_all(self._listed)
+        self.log_partition = float(masses.logsumexp(0))
+        self._cumulative = masses.softmax(0).cumsum(0)[:-1]
 
-def exact_samples(model: Bipartite, n_samples: int, seed: int) -> Tensor:
-    """Independent visible states."""
-    small = smaller_side(model)
-    cumulative = log_masses_of_all(small).softmax(0).cumsum(0)[:-1]
-    points = torch.rand(n_samples, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
-    numbers = torch.searchsorted(cumulative, points.to(cumulative.device), right=True)
-    states = model.backend.pack(bits_of(numbers, small.n_visible))
-    if small is model:
-        return states
-    chains = Chains(small, states)
-    model.backend.once(chains.up, seed)
-    return chains.hidden
+    def samples(self, n_samples: int, seed: int) -> Tensor:
+        """Independent visible states."""
+        listed, backend = self._listed, self._listed.backend
+        points = torch.rand(n_samples, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+        numbers = torch.searchsorted(self._cumulative, points.to(backend.device), right=True)
+        states = backend.pack(bits_of(numbers, listed.n_visible))
+        if not self._is_flipped:
+            return states
+        chains = Chains(listed, states)
+        backend.once(chains.up, seed)
+        return chains.hidden

@@ -1,19 +1,16 @@
 """A trained model's equilibrium: its normaliser and its samples, each worked out on first use."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from boltzkit.evaluation.enumeration import enumeration_cost, exact_samples
-from boltzkit.evaluation.partition import (
-    LogPartition,
-    anneal_forward,
-    exact_log_partition,
-    steps_within,
-    two_sided_log_partition,
-)
+from boltzkit.evaluation.enumeration import Enumeration, enumeration_cost
+from boltzkit.evaluation.exploration import Findings, explore, scout, settle
+from boltzkit.evaluation.partition import LogPartition, RoundTrip, anneal_forward, round_trip, steps_within
+from boltzkit.evaluation.pilots import N_PILOT_CHAINS, count_owners, race, with_model_shares, witnessed
 from boltzkit.kernels.streams import derive
 from boltzkit.models.layers import Bipartite
 from boltzkit.models.mixture import Mixture, fit_mixture, independent_model, smoothed_means
@@ -21,15 +18,17 @@ from boltzkit.sampling import posterior
 from boltzkit.sampling.gibbs import Chains, Stepper
 from boltzkit.sampling.tempering import Cooling, Path
 from boltzkit.sampling.trajectory import Trajectory
-from boltzkit.sampling.weights import log_mean_exp, resample
+from boltzkit.sampling.weights import effective_count, log_mean_exp, resample
 
 # Budgets are in the seconds of ``sweep_cost``.
 _EXACT_SECONDS = 2.5
 _PARTITION_SECONDS, _PARTITION_TOLERANCE = 10.0, 0.03
 _PILOT_SECONDS, _SAMPLING_SECONDS = 0.5, 3.0
 _N_CHAINS = 128
+_HEAVIEST = 16  # a weight beyond this calls for slower annealing, not for more chains
+_CHAINS_PER_SAMPLE = 8  # where no pilot has light weights
+_FEWEST_SAMPLES = 32  # that chains are annealed for: resampling from a handful would be biased
 _N_COMPONENTS = 32
-_N_EXPLORERS, _SETTLING_SWEEPS, _N_SNAPSHOTS = 256, 8, 4
 _PARTING_SWEEPS = 200  # after resampling, copies of one chain move apart
 _SAMPLES_AT_ONCE = 512
 
@@ -69,41 +68,34 @@ class Equilibrium:
         return Stepper(self.model)
 
     @cached_property
-    def _explored(self) -> tuple[Tensor, Tensor]:
-        """The states that chains from the starts pass through, and the last ones, packed."""
-        generator = torch.Generator().manual_seed(derive(self.seed, 0))
-        n_random = max(_N_EXPLORERS // 8, _N_EXPLORERS - 16 * len(self._starts))
-        layer, tilts = self.model.visible, torch.linspace(0, 1, n_random)[:, None].logit(1e-6)
-        fields = layer.neutral_fields + (tilts if layer.is_binary else 0 * tilts)  # from all off to all on
-        random = layer.draw(fields, torch.rand(n_random, layer.n_units, generator=generator)).to(self._starts.dtype)
-        picks = resample(torch.zeros(len(self._starts)), _N_EXPLORERS - n_random, derive(self.seed, 1))
-        chains = Chains(self.model, self.backend.pack(torch.cat([self._starts[picks], random])))
-        snapshots = []
-        for snapshot in range(_N_SNAPSHOTS):
-            chains.run(_SETTLING_SWEEPS, derive(self.seed, 2, snapshot))
-            snapshots.append(chains.visible_rows())
-        return torch.cat(snapshots), chains.visible
+    def _explored(self) -> Findings:
+        return explore(self.model, self._starts, self.seed)
+
+    @cached_property
+    def _scouted(self) -> Findings:
+        return scout(self.model, derive(self.seed, 10))
 
     @property
     def explorers(self) -> Tensor:
         """States of the model that owe nothing to annealing. Those from random starts come last."""
-        return self._explored[1]
+        return self._explored.states
+
+    @cached_property
+    def _witnesses(self) -> Tensor:
+        """States in every mode that is known of."""
+        return torch.cat([self.explorers, self._scouted.states], dim=1)
 
     @cached_property
     def mixture(self) -> Mixture:
         """A coarse map of the model's modes."""
-        return fit_mixture(self.backend, self.model.visible, self._explored[0], _N_COMPONENTS)
+        return fit_mixture(self.backend, self.model.visible, self._explored.rows, _N_COMPONENTS)
 
     @cached_property
     def _weighed_mixture(self) -> Mixture:
         """With the model's shares of the modes, as far as a short annealing can tell, not the explorers'."""
         mixture, n_steps = self.mixture, min(steps_within(_PILOT_SECONDS / 2, self.model, 4 * _N_CHAINS), 100)
-        states, log_weights = anneal_forward(Cooling(self.model, mixture), 4 * _N_CHAINS, n_steps, derive(self.seed, 6))
-        owners = mixture.log_evidence(self.backend.unpack(states, self.model.n_visible).float()).softmax(1)
-        weights = log_weights.softmax(0)
-        n_effective = 1 / weights.square().sum()
-        shares = n_effective * (weights[:, None] * owners).sum(0) + 8 * mixture.log_shares.exp()
-        return Mixture(self.backend, mixture.layer, mixture.fields, shares.log())
+        counts = count_owners(Cooling(self.model, mixture), n_steps, derive(self.seed, 6))
+        return mixture.with_shares(counts + 8 * mixture.log_shares.exp())
 
     def posterior_means(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         """The means of the visible and of the hidden slots, given the cells that are not NaN."""
@@ -114,71 +106,90 @@ class Equilibrium:
         return posterior.draws(self.model, self._weighed_mixture, self.model.visible.expand(cells.float()), seed)
 
     @cached_property
-    def _paths(self) -> list[Path]:
-        """Where annealing can start.
+    def _plain_paths(self) -> list[Path]:
+        """From an independent model of the explorers, and from a neutral one."""
+        rows, layer = self._explored.rows, self.model.visible
+        means = smoothed_means(layer, rows.sum(0).double(), len(rows), 2), layer.mean(layer.neutral_fields)
+        return [Cooling(self.model, independent_model(self.backend, layer, part)) for part in means]
+
+    @cached_property
+    def _trajectories(self) -> list[Path]:
+        checkpoints = [self.model.like(*tensors) for tensors in self._checkpoints]
+        return [Trajectory([*checkpoints, self.model])] if checkpoints else []
+
+    @cached_property
+    def _mixture_path(self) -> Path:
+        most_steps = steps_within(_PILOT_SECONDS, self.model, 4 * _N_CHAINS)
+        rows = torch.cat([self._explored.rows, self._scouted.rows])
+        mixture = fit_mixture(self.backend, self.model.visible, rows, _N_COMPONENTS)
+        return with_model_shares(Cooling(self.model, mixture), most_steps, derive(self.seed, 7))
+
+    def _paths(self) -> Iterator[Path]:
+        """Where annealing can start. Each is prepared only if those before it did not do.
 
         The mixture or the course of training is the only way into far-apart modes. Where modes are joined, as between
         digits, the mixture holds chains in place, and an independent model or a neutral one does better.
         """
-        rows, layer = self._explored[0], self.model.visible
-        means = smoothed_means(layer, rows.sum(0).double(), len(rows), 2), layer.mean(layer.neutral_fields)
-        bases = [self.mixture, *(independent_model(self.backend, layer, part) for part in means)]
-        paths: list[Path] = [Cooling(self.model, base) for base in bases]
-        checkpoints = [self.model.like(*tensors) for tensors in self._checkpoints]
-        return [Trajectory([*checkpoints, self.model]), *paths] if checkpoints else paths
+        independent, neutral = self._plain_paths
+        yield independent
+        yield self._mixture_path
+        yield neutral
+        yield from self._trajectories
 
-    def _best_path(self, seconds: float) -> Path:
-        """The one on which the two directions agree best in a short run."""
-        n_steps = min(steps_within(seconds, self.model, _N_CHAINS), 1000)
-        return min(self._paths, key=lambda path: self._two_sided(path, _N_CHAINS // 2, n_steps).uncertainty)
+    @property
+    def _training_paths(self) -> list[Path]:
+        """The mixture keeps the explorers' shares, so that chains also visit the modes that the model underrates."""
+        return [*self._trajectories, Cooling(self.model, self.mixture), *self._plain_paths]
 
     @cached_property
-    def _path(self) -> Path:
-        return self._best_path(_PILOT_SECONDS)
-
-    def _two_sided(self, path: Path, n_chains: int, n_steps: int) -> LogPartition:
-        return two_sided_log_partition(path, self.explorers, n_chains, n_steps, derive(self.seed, 3))
-
-    def annealed_log_partition(self, n_chains: int, n_steps: int) -> LogPartition:
-        return self._two_sided(self._path, n_chains, n_steps)
+    def _enumeration(self) -> Enumeration:
+        return Enumeration(self.model)
 
     @cached_property
     def log_partition(self) -> LogPartition:
         """Exact, or from ever slower annealing until the uncertainty is small or the budget is spent."""
         if enumeration_cost(self.model) <= _EXACT_SECONDS:
-            return exact_log_partition(self.model)
-        n_chains = _N_CHAINS // 2 if self._partition_seconds > 3 * _PARTITION_SECONDS else _N_CHAINS
-        most_steps = min(
-            steps_within(self._partition_seconds, self.model, 2 * n_chains), int(3200 * self._partition_seconds)
-        )
-        for shortening in (32, 6, 1):
-            estimate = self.annealed_log_partition(n_chains, max(most_steps // shortening, 1))
-            if estimate.uncertainty < _PARTITION_TOLERANCE:
-                break
-        return estimate
+            value = self._enumeration.log_partition
+            return LogPartition(value, 0.0, "exact", value, value)
+        seconds, seed = self._partition_seconds, derive(self.seed, 3)
+
+        def confirm(pilot: RoundTrip) -> RoundTrip | None:
+            """By a new run, since the best of several pilots is lucky too."""
+            if pilot.log_partition.uncertainty > 1.5 * _PARTITION_TOLERANCE:
+                return None
+            trip = round_trip(pilot.path, self.explorers, _N_CHAINS, pilot.n_steps, derive(seed, 1, pilot.n_steps))
+            is_precise = trip.log_partition.uncertainty < _PARTITION_TOLERANCE
+            return _if_light(trip, self._witnesses, derive(seed, 2)) if is_precise else None
+
+        n_chains = _N_CHAINS // 2 if seconds > 3 * _PARTITION_SECONDS else _N_CHAINS
+        most_steps = min(steps_within(seconds, self.model, 2 * n_chains), math.ceil(3200 * seconds))
+        trip, is_done = race(self._paths(), self.explorers, math.ceil(most_steps / 8), derive(seed, 0), confirm)
+        trip = trip if is_done else round_trip(trip.path, self.explorers, n_chains, most_steps, derive(seed, 3))
+        return trip.log_partition
 
     def rough_log_partition(self, seconds: float) -> float:
         """log Z within a small budget. Forward annealing errs low, so the higher of two paths counts."""
         if enumeration_cost(self.model) <= max(seconds, 2e-3):
-            return exact_log_partition(self.model).value
-        n_steps = min(steps_within(seconds, self.model, _N_CHAINS), 1000)
-        return max(
-            log_mean_exp(anneal_forward(path, _N_CHAINS // 2, n_steps, self.seed)[1]) for path in self._paths[:2]
-        )
+            return self._enumeration.log_partition
+        n_steps, paths = min(steps_within(seconds, self.model, _N_CHAINS), 1000), self._training_paths[:2]
+        return max(log_mean_exp(anneal_forward(path, N_PILOT_CHAINS, n_steps, self.seed)[1]) for path in paths)
 
     def population(self, seconds: float) -> tuple[Tensor, Tensor]:
         """Visible states and their log weights, within about a budget."""
-        return _anneal_population(self._best_path(seconds / 10), 4096, seconds, derive(self.seed, 4))
+        n_steps, seed = min(steps_within(seconds / 10, self.model, _N_CHAINS), 1000), derive(self.seed, 3)
+        pilots = (round_trip(path, self.explorers, N_PILOT_CHAINS, n_steps, seed) for path in self._training_paths)
+        path = min(pilots, key=lambda pilot: pilot.log_partition.uncertainty).path
+        return _anneal_population(path, *_affordable(self.model, 4096, seconds), derive(self.seed, 4))
 
     def sample(self, n_samples: int, values: Tensor, seed: int) -> tuple[Tensor, Tensor]:
         """Draws of the visible slots that are NaN in ``values``, and the means that they were drawn with."""
         model = self.model.given(values)
         if enumeration_cost(model) <= _EXACT_SECONDS:
-            starts, n_sweeps = exact_samples(model, n_samples, derive(seed, 0)), 0
+            enumeration = self._enumeration if model is self.model else Enumeration(model)
+            starts, n_sweeps = enumeration.samples(n_samples, derive(seed, 0)), 0
         else:
             # Gibbs sampling cannot set the shares of modes that it does not cross between; importance weights do.
-            seconds = _SAMPLING_SECONDS * max(n_samples / 2000, 1)
-            states, log_weights = _anneal_population(self._path.given(values), 8 * n_samples, seconds, derive(seed, 0))
+            states, log_weights = self._candidates(model, n_samples, values, derive(seed, 0))
             starts, n_sweeps = states[:, resample(log_weights, n_samples, derive(seed, 1))], _PARTING_SWEEPS
         blocks = enumerate(starts.contiguous().split(_SAMPLES_AT_ONCE, dim=1))
         draws, means = zip(
@@ -186,12 +197,51 @@ class Equilibrium:
         )
         return torch.cat(draws).cpu(), torch.cat(means).cpu()
 
+    def _candidates(self, model: Bipartite, n_samples: int, values: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+        """Weighted states of ``model``, which is given ``values``: as many as the pilots ask for, within the budget."""
+        pilot, is_light = self._sampling_pilot
+        path = pilot.path.given(values)
+        if is_light and model is not self.model:  # holding some units can make a light mode the heaviest
+            rows = self.backend.unpack(self._witnesses, self.model.n_visible)[:, values.isnan()]
+            witnesses = settle(model, self.backend.pack(rows), derive(self.seed, 9)).states
+            pilot, is_light = self._race_for_samples([path], witnesses)
+        seconds = _SAMPLING_SECONDS * max(n_samples / 2000, 1)
+        most_chains, most_steps = _affordable(model, _CHAINS_PER_SAMPLE * n_samples, seconds)
+        if is_light:
+            n_chains = math.ceil(pilot.heaviest * max(n_samples, _FEWEST_SAMPLES))
+            if n_chains * pilot.n_steps < most_chains * most_steps:
+                states, log_weights = _anneal_population(path, n_chains, pilot.n_steps, derive(seed, 0))
+                if effective_count(log_weights) >= n_chains / pilot.heaviest:  # or they met what the pilots did not
+                    return states, log_weights
+        return _anneal_population(path, most_chains, most_steps, derive(seed, 1))
 
-def _anneal_population(path: Path, wanted: int, seconds: float, seed: int) -> tuple[Tensor, Tensor]:
-    """As many chains as can have 1,000 steps each, up to the number wanted."""
-    affordable = seconds / (2 * 1000 * path.model.sweep_cost)
-    n_chains = int(max(min(wanted, affordable), 2 * _N_CHAINS))
-    n_steps = min(steps_within(seconds, path.model, n_chains), 2000)
+    @cached_property
+    def _sampling_pilot(self) -> tuple[RoundTrip, bool]:
+        return self._race_for_samples(self._paths(), self._witnesses)
+
+    def _race_for_samples(self, paths: Iterable[Path], witnesses: Tensor) -> tuple[RoundTrip, bool]:
+        def confirm(pilot: RoundTrip) -> RoundTrip | None:
+            # A trajectory resamples on the way, which hides how uneven its weights were.
+            return None if isinstance(pilot.path, Trajectory) else _if_light(pilot, witnesses, derive(self.seed, 8, 1))
+
+        n_steps = min(steps_within(_PILOT_SECONDS, self.model, _N_CHAINS), 1024)
+        return race(paths, witnesses, n_steps, derive(self.seed, 8, 0), confirm)
+
+
+def _if_light(trip: RoundTrip, witnesses: Tensor, seed: int) -> RoundTrip | None:
+    """The trip, if neither its own chains nor any of the witnesses has a large weight."""
+    if trip.heaviest <= _HEAVIEST:
+        trip = witnessed(trip, witnesses, seed)
+    return trip if trip.heaviest <= _HEAVIEST else None
+
+
+def _affordable(model: Bipartite, wanted: int, seconds: float) -> tuple[int, int]:
+    """As many chains as can have 1,000 steps each, up to the number wanted, and their steps."""
+    n_chains = int(max(min(wanted, seconds / (2 * 1000 * model.sweep_cost)), 2 * _N_CHAINS))
+    return n_chains, min(steps_within(seconds, model, n_chains), 2000)
+
+
+def _anneal_population(path: Path, n_chains: int, n_steps: int, seed: int) -> tuple[Tensor, Tensor]:
     sizes = [min(_SAMPLES_AT_ONCE, n_chains - first) for first in range(0, n_chains, _SAMPLES_AT_ONCE)]
     runs = (anneal_forward(path, size, n_steps, derive(seed, i)) for i, size in enumerate(sizes))
     states, log_weights = zip(*runs, strict=True)

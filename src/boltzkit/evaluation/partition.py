@@ -1,4 +1,4 @@
-"""The partition function: exact where a layer is small, else by annealed importance sampling both ways."""
+"""The partition function, by annealed importance sampling both ways."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from boltzkit.evaluation.enumeration import log_masses_of_all, smaller_side
 from boltzkit.kernels.streams import derive
 from boltzkit.models.layers import Bipartite
 from boltzkit.sampling.tempering import Path
@@ -48,9 +47,18 @@ class LogPartition:
         return max(self.forward, self.reverse)
 
 
-def exact_log_partition(model: Bipartite) -> LogPartition:
-    value = float(log_masses_of_all(smaller_side(model)).logsumexp(0))
-    return LogPartition(value, 0.0, "exact", value, value)
+@dataclass(frozen=True)
+class RoundTrip:
+    """What annealing to a model and back has shown.
+
+    ``heaviest`` is the largest importance weight seen in either direction, where the mean is 1. It takes that many
+    chains for each sample, if resampling is to pick none twice.
+    """
+
+    path: Path
+    n_steps: int
+    log_partition: LogPartition
+    heaviest: float
 
 
 def steps_within(seconds: float, model: Bipartite, n_chains: int) -> int:
@@ -64,7 +72,7 @@ def anneal_forward(path: Path, n_chains: int, n_steps: int, seed: int) -> tuple[
     return states, path.anneal(states, n_steps, derive(seed, 1))
 
 
-def two_sided_log_partition(path: Path, witnesses: Tensor, n_chains: int, n_steps: int, seed: int) -> LogPartition:
+def round_trip(path: Path, witnesses: Tensor, n_chains: int, n_steps: int, seed: int) -> RoundTrip:
     """Anneal to the model and back.
 
     Reverse chains start from the forward samples, and also from the states ``witnesses``, which were found another way
@@ -79,4 +87,5 @@ def two_sided_log_partition(path: Path, witnesses: Tensor, n_chains: int, n_step
     forward, reverse = log_mean_exp(estimates), float(highest.mean())
     variance = float((estimates - forward).exp().var() / n_chains + highest.var() / len(highest))
     uncertainty = (abs(reverse - forward) + math.sqrt(variance)) / 2
-    return LogPartition((forward + reverse) / 2, uncertainty, "ais", forward, reverse)
+    estimate = LogPartition((forward + reverse) / 2, uncertainty, "ais", forward, reverse)
+    return RoundTrip(path, n_steps, estimate, float((torch.cat([estimates, returns]).max() - forward).exp()))

@@ -36,6 +36,9 @@ class Mixture:
         backend.once(lambda: backend.fields(*inputs, backend.as_vector(self.log_shares, double), evidence))
         return evidence
 
+    def with_shares(self, counts: Tensor) -> "Mixture":
+        return Mixture(self.backend, self.layer, self.fields, counts.log())
+
     def given(self, values: Tensor) -> "Mixture":
         """The mixture over the slots that are NaN in ``values``, when the others hold their values."""
         free = values.isnan()

@@ -10,6 +10,11 @@ def log_mean_exp(estimates: Tensor) -> float:
     return float(estimates.logsumexp(0)) - math.log(len(estimates))
 
 
+def effective_count(log_weights: Tensor) -> float:
+    """The number of unweighted samples that would tell as much."""
+    return float(1 / log_weights.softmax(0).square().sum())
+
+
 def resample(log_weights: Tensor, count: int, seed: int) -> Tensor:
     """Indices in random order, each as often as its weight demands, give or take one."""
     generator = torch.Generator().manual_seed(seed)

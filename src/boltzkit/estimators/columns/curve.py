@@ -3,17 +3,19 @@
 The unit models how the column depends on the others. The map takes care of its skew, bounds and grid.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from boltzkit.estimators.columns.tally import MANY_ROWS, Grid, Tally, normal_scores
+from boltzkit.kernels.cpu.jit import kernel
 from boltzkit.units.base import Unit
 from boltzkit.units.gaussian import Gaussian
 from boltzkit.units.rectified import Rectified
 
-_SMOOTHING = 0.15  # standard deviations
+_SMOOTHING, _N_CELLS = 0.15, 200  # the first in standard deviations
 _NODES = ndtri((np.arange(16) + 0.5) / 16)
 _NODES /= _NODES.std()
 
@@ -52,25 +54,28 @@ class Curve:
     def unit(self) -> Unit:
         return Rectified() if self.kind == "relu" else Gaussian()
 
-    def _slopes(self, values: np.ndarray) -> np.ndarray:
-        return (np.diff(self.knots[1]) / np.diff(self.knots[0]))[np.searchsorted(self.knots[0, 1:-1], values)]
-
-    def _beyond(self, values: np.ndarray) -> np.ndarray:
-        """How far past the end knots, in cells if the line went straight on."""
-        with np.errstate(over="ignore"):
-            below, above = np.minimum(values - self.knots[0, 0], 0), np.maximum(values - self.knots[0, -1], 0)
-            first, last = self._slopes(self.knots[0, [0, -1]])
-            return np.clip(below * first + above * last, -1e6, 1e6)
+    def _follow(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each value's cell between the end knots, its slope, and how far past them the line would go straight on."""
+        results = np.empty((3, len(values)))
+        _follow_knots(
+            np.require(self.knots, np.float64, ["C", "W"]), np.require(values, np.float64, ["C", "W"]), results
+        )
+        return results[0], results[1], results[2]
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        beyond = self._beyond(values)
-        cells = np.interp(values, *self.knots) + (np.arcsinh(beyond) if self.kind == "continuous" else beyond)
-        return np.maximum(cells, 0) if self.kind == "relu" else cells
+        cells, _, beyond = self._follow(values)
+        if self.kind == "continuous":
+            outside = np.flatnonzero(beyond != 0)
+            cells[outside] += np.arcsinh(beyond[outside])
+            return cells
+        return np.maximum(cells + beyond, 0) if self.kind == "relu" else cells + beyond
 
     def log_volumes(self, values: np.ndarray) -> np.ndarray:
         """log p(value) - log p(cell)."""
-        bend = np.log(np.hypot(self._beyond(values), 1)) if self.kind == "continuous" else 0.0
-        return np.log(self._slopes(values)) - bend - self.strangeness(values)
+        _, slopes, beyond = self._follow(values)
+        return np.log(slopes / np.sqrt(1 + beyond**2) if self.kind == "continuous" else slopes) - self.strangeness(
+            values
+        )
 
     def strangeness(self, values: np.ndarray) -> np.ndarray:
         """The nats by which a value is less likely than its cell shows."""
@@ -98,6 +103,19 @@ class Curve:
         return np.clip(self.grid.snap(values), *self.bounds)
 
 
+@kernel
+def _follow_knots(knots: np.ndarray, values: np.ndarray, results: np.ndarray) -> None:
+    """Counting the knots below a value takes no branch, which makes it several times as fast as ``np.interp``."""
+    for row in range(len(values)):
+        value, piece = values[row], 0
+        for knot in range(1, knots.shape[1] - 1):
+            piece += knots[0, knot] < value
+        slope = (knots[1, piece + 1] - knots[1, piece]) / (knots[0, piece + 1] - knots[0, piece])
+        inside = np.minimum(np.maximum(value, knots[0, 0]), knots[0, -1])
+        results[0, row], results[1, row] = knots[1, piece] + (inside - knots[0, piece]) * slope, slope
+        results[2, row] = 0.0 if math.isnan(value) else min(max((value - inside) * slope, -1e6), 1e6)
+
+
 def _power_scores(tally: Tally) -> np.ndarray | None:
     """The values, their square roots or their logarithms, standardised: whichever is least skewed, if that will do.
 
@@ -109,7 +127,7 @@ def _power_scores(tally: Tally) -> np.ndarray | None:
     for candidate in candidates:
         mean, spread = Tally(candidate, tally.counts).moments()
         scores = (candidate - mean) / spread
-        skew, kurtosis = (np.average(scores**power, weights=tally.counts) for power in (3, 4))
+        skew, kurtosis = tally.average(scores**2 * scores), tally.average((scores**2) ** 2)
         if abs(skew) < least_skew and kurtosis < 6 and (np.diff(scores) > 0).all():
             best, least_skew = scores, abs(skew)
     return best
@@ -123,8 +141,11 @@ def _last_ordinary(tally: Tally) -> np.ndarray:
 
 def _steps(tally: Tally, scores: np.ndarray) -> np.ndarray:
     """A map from cells that follow the column's smoothed distribution to values with its real one, lumps and all."""
-    cells = np.linspace(scores[0] - 1, scores[-1] + 1, 200)
-    smoothed = np.einsum("ij,j->i", ndtr((cells[:, None] - scores) / _SMOOTHING), tally.counts)
+    cells, step = np.linspace(scores[0] - 1, scores[-1] + 1, _N_CELLS, retstep=True)
+    below, past = np.divmod(scores - cells[0], step)
+    shared = tally.counts * past / step  # each count is split between two cells, so that smoothing is a convolution
+    binned = np.bincount(np.r_[below, below + 1].astype(int), np.r_[tally.counts - shared, shared], _N_CELLS)
+    smoothed = np.convolve(binned, ndtr(np.arange(1 - _N_CELLS, _N_CELLS) * step / _SMOOTHING), "valid")
     half_widths = np.where(tally.counts > 1, tally.counts / 2, 0)
     ranks = (tally.counts.cumsum() - tally.counts / 2)[:, None] + half_widths[:, None] * [-1, 1]
     return np.stack([tally.values.repeat(2), np.interp(ranks.ravel(), smoothed, cells)])

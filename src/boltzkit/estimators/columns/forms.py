@@ -50,7 +50,7 @@ class Form:
         """With ``as_labels``, text is categories however rarely it repeats."""
         dtype = column.dtype.subtype if isinstance(column.dtype, pd.SparseDtype) else column.dtype
         if isinstance(dtype, pd.CategoricalDtype):
-            is_free = not (as_labels or dtype.ordered) and _is_free_text(column.value_counts())
+            is_free = not (as_labels or dtype.ordered) and _is_free_text(column.value_counts().to_numpy())
             return (
                 cls("other", "category")
                 if is_free
@@ -66,21 +66,23 @@ class Form:
         if inferred in (*_NUMBERS, *_TIMES):
             is_zoned = inferred == "datetime" and any(getattr(time, "tzinfo", None) for time in column.dropna().head(1))
             return cls(_TIMES.get(inferred, "number"), str(dtype), "zoned" if is_zoned else inferred)
-        counts = _hashable(column).value_counts()
-        if inferred == "string" and not as_labels and (layout := _date_format(counts.index)):
+        codes, seen = pd.factorize(_hashable(column).array)
+        if inferred == "string" and not as_labels and (layout := _date_format(seen)):
             return cls("time", str(dtype), layout)
-        if not as_labels and _is_free_text(counts):
+        if not as_labels and _is_free_text(np.bincount(codes + 1)[1:]):
             return cls("other", str(dtype))
-        return cls("label", str(dtype), labels=sorted(counts.index.tolist(), key=_key))
+        return cls("label", str(dtype), labels=sorted(seen.tolist(), key=_key))
 
     def numbers(self, column: pd.Series) -> np.ndarray:
         """float64, with NaN for a gap. A new label is -1."""
+        if self.kind == "label":
+            codes, seen = pd.factorize(_hashable(column).array)
+            places = {_key(label): place for place, label in enumerate(self.labels)}
+            return np.array([*(places.get(_key(label), -1) for label in seen), np.nan]).take(codes)
+        if self.kind == "number" and column.dtype.kind in "biuf":
+            return column.to_numpy(np.float64, na_value=np.nan)
         if self.kind == "other" or column.isna().all():
             return np.full(len(column), np.nan)
-        if self.kind == "label":
-            codes, seen = _hashable(column).factorize()
-            places = {_key(label): place for place, label in enumerate(self.labels)}
-            return np.array([*(places.get(_key(label), -1) for label in seen), np.nan])[codes]
         converted = self._convert(column)
         if (bad := np.isnan(converted) & column.notna().to_numpy()).any():
             row = int(bad.argmax())
@@ -165,14 +167,16 @@ def _key(label: Any) -> str:
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
-def _is_free_text(counts: pd.Series) -> bool:
+def _is_free_text(counts: np.ndarray) -> bool:
     return bool((counts == 1).sum() >= max(FEWEST_IDENTIFIERS, 0.3 * counts.sum()))
 
 
-def _date_format(texts: pd.Index) -> str | None:
+def _date_format(texts: Any) -> str | None:
     """Only formats that start with the year, which cannot be misread, and that write every cell back as it was."""
-    texts = texts.astype(object)  # a nullable dtype compares a failed parse as NA, which ``all`` skips
-    for layout in _DATE_FORMATS if len(texts) and str(texts[0])[:1].isdigit() else ():
+    if not (len(texts) and str(texts[0])[:1].isdigit()):
+        return None
+    texts = pd.Index(texts, dtype=object)  # a nullable dtype compares a failed parse as NA, which ``all`` skips
+    for layout in _DATE_FORMATS:
         if all(
             (pd.to_datetime(part, format=layout, errors="coerce").strftime(layout) == part).all()
             for part in (texts[:1], texts)

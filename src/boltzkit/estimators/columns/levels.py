@@ -55,7 +55,7 @@ class Levels:
     def _shares(self) -> np.ndarray:
         return np.bincount(self.levels, self.pieces[3])
 
-    @property
+    @cached_property
     def unit(self) -> Unit:
         if len(self._shares) == 2:
             return BERNOULLI
@@ -72,15 +72,22 @@ class Levels:
             zip(np.minimum.reduceat(self.pieces[0], firsts), np.maximum.reduceat(self.pieces[1], firsts), strict=True)
         )
 
+    @cached_property
+    def _rising_pieces(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The single values, and then the ranges: each group in order, with the borders midway between its pieces."""
+        low, high = self.pieces[:2]
+        groups = (np.flatnonzero(kind) for kind in (low == high, low < high) if kind.any())
+        groups = (group[np.argsort(low[group])] for group in groups)
+        return [(group, high[group[:-1]] / 2 + low[group[1:]] / 2) for group in groups]
+
     def _locate(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each value's nearest piece, and its distance from it. A single value counts before a range around it."""
         low, high = self.pieces[:2]
         nearest, distances = np.zeros(len(values), int), np.full(len(values), np.inf)
         slack = np.minimum(1.2e-7 * np.abs(values), 1e-5 * self.spread)  # float32's rounding
-        for chosen in filter(len, (np.flatnonzero(low == high), np.flatnonzero(low < high))):
-            chosen = chosen[np.argsort(low[chosen])]
-            found = chosen[np.searchsorted(high[chosen[:-1]] / 2 + low[chosen[1:]] / 2, values - slack)]
-            apart = np.abs(values - np.clip(values, low[found], high[found]))
+        for chosen, borders in self._rising_pieces:
+            found = chosen[borders.searchsorted(values - slack)]
+            apart = np.abs(values - np.minimum(np.maximum(values, low[found]), high[found]))
             apart[apart <= slack] = 0
             nearest, distances = np.where(apart < distances, found, nearest), np.minimum(apart, distances)
         return nearest, distances
@@ -96,10 +103,12 @@ class Levels:
             shares / self._shares[self.levels] / np.where(low < high, high - low, 1) * (1 - self.stray_share)
         )
         outside = -math.log(math.pi * self.spread) if self.kind == "ordinal" else 0.0
-        return np.where(distances == 0, inside[pieces], outside - self.strangeness(values))
+        return np.where(distances == 0, inside[pieces], outside - self._strangeness_at(distances))
 
     def strangeness(self, values: np.ndarray) -> np.ndarray:
-        distances = self._locate(values)[1]
+        return self._strangeness_at(self._locate(values)[1])
+
+    def _strangeness_at(self, distances: np.ndarray) -> np.ndarray:
         tail = 2 * np.log(np.hypot(distances, self.spread) / self.spread) if self.kind == "ordinal" else 0.0
         return np.where(distances == 0, 0.0, tail - math.log(self.stray_share))
 

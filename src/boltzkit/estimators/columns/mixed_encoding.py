@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from boltzkit.estimators.columns.curve import Curve
@@ -20,6 +21,7 @@ from boltzkit.units.layer import Layer
 
 COLUMN_TYPES = ("binary", "categorical", "ordinal", "continuous", "gaussian", "relu", "ignore")
 _MOST_ROWS, _MOST_CELLS = 2**17, 2**23  # in the sample that shows the columns' distributions
+_FEW_ROWS = 500
 
 
 def _infer(tally: Tally) -> str:
@@ -40,18 +42,19 @@ class MixedEncoding:
         cls, table: Any, weights: np.ndarray | None, summary: Summary, types: list[str], names: Sequence[Any] | None
     ) -> "MixedEncoding":
         """``types`` has one of ``COLUMN_TYPES``, or "auto", for each column."""
-        weights = np.ones(table.shape[0]) if weights is None else weights
-        weights = weights if (weights % 1 == 0).all() else weights / weights[weights > 0].mean()
+        if weights is not None and (weights % 1).any():
+            weights = weights / weights[weights > 0].mean()
         n_rows = min(table.shape[0], _MOST_ROWS, max(_MOST_CELLS // table.shape[1], 1000))
-        rows = np.sort(shuffle(np.arange(n_rows), table.shape[0], 0))
+        is_whole = n_rows == table.shape[0]
+        rows = slice(None) if is_whole else np.sort(shuffle(np.arange(n_rows), table.shape[0], 0))
         sample, maps = dense_rows(table, rows), []
         for column, kind in enumerate(types):
-            if kind == "categorical":  # a category that is not in the sample would be new
+            if kind == "categorical" and not is_whole:  # a category that is not in the sample would be new
                 tally = Tally.of(dense_rows(table[:, [column]], slice(None))[:, 0], weights)
             else:
-                tally = Tally.of(sample[:, column], weights[rows])
-                ends = [end for end in (summary.least[column], summary.most[column]) if np.isfinite(end)]
-                unseen = np.setdiff1d(ends, tally.values)
+                tally = Tally.of(sample[:, column], None if weights is None else weights[rows])
+            ends = {summary.least[column], summary.most[column]} - {*tally.values[:1], *tally.values[-1:]}
+            if kind != "categorical" and (unseen := [end for end in ends if np.isfinite(end)]):
                 tally = Tally.of(np.r_[tally.values, unseen], np.r_[tally.counts, np.ones(len(unseen))])
             maps.append(_fit_map(tally, kind, column if names is None else repr(names[column])))
         if not any(maps):
@@ -101,7 +104,11 @@ class MixedEncoding:
     def _each(self, method: str, block: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         results: np.ndarray = np.empty((len(block), self.layer.n_units), dtype)
         for unit, (column, one, _) in enumerate(self.units()):
-            results[:, unit] = getattr(one, method)(block[:, column].astype(np.float64))
+            values, places = block[:, column].astype(np.float64), slice(None)
+            if isinstance(one, Levels) and len(values) > _FEW_ROWS:  # its values repeat
+                places, values = pd.factorize(values)
+                values = np.append(values, np.nan)
+            results[:, unit] = getattr(one, method)(values)[places]
         return results
 
     def check(self, block: np.ndarray, first_row: int, names: Sequence[Any] | None) -> np.ndarray:
@@ -113,7 +120,10 @@ class MixedEncoding:
 
     def log_volumes(self, block: np.ndarray) -> np.ndarray | float:
         """What a row's log-probability gains from cells to values."""
-        return np.where(np.isnan(block[:, self.modelled]), 0, self._each("log_volumes", block)).sum(1)
+        total = np.zeros(len(block))
+        for column, volumes in zip(self.modelled, self._each("log_volumes", block).T, strict=True):
+            total += np.where(np.isnan(block[:, column]), 0, volumes)
+        return total
 
     def strangeness(self, block: np.ndarray) -> np.ndarray | float:
         return self._each("strangeness", block)

@@ -217,12 +217,12 @@ def _with_cells(column: pd.Series, rows: np.ndarray, new: pd.Series) -> Any:
 
 def _is_identifier(column: pd.Series) -> bool:
     """Whole numbers that never repeat, and either count the rows or have an identifier's name."""
-    if column.dtype.kind not in "iuf" or len(known := column.dropna()) < FEWEST_IDENTIFIERS:
+    is_named = bool(_IDENTIFIER_NAME.search(str(column.name)))  # one gap makes pandas read integers as floats
+    if column.dtype.kind not in ("iuf" if is_named else "iu") or len(known := column.dropna()) < FEWEST_IDENTIFIERS:
         return False
-    if _IDENTIFIER_NAME.search(str(column.name)):  # one gap makes pandas read integers as floats
+    if is_named:
         return bool(known.is_unique and (known == known.round()).all())
-    is_whole = column.dtype.kind != "f" and len(known) == len(column)
-    return bool(is_whole and int(known.max()) - int(known.min()) == len(known) - 1 and known.is_unique)
+    return bool(len(known) == len(column) == int(known.max()) - int(known.min()) + 1 and known.is_unique)
 
 
 def _next_number(column: pd.Series) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,12 +18,15 @@ class Tally:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, column: np.ndarray, weights: np.ndarray) -> "Tally":
+    def of(cls, column: np.ndarray, weights: np.ndarray | None) -> "Tally":
+        if weights is None:  # sorting values alone is many times quicker
+            values, counts = np.unique(column[~np.isnan(column)].astype(np.float64), return_counts=True)
+            return cls(values, counts.astype(np.float64))
         known = ~np.isnan(column) & (weights > 0)
         values, inverse = np.unique(column[known].astype(np.float64), return_inverse=True)
         return cls(values, np.bincount(inverse, weights[known], len(values)))
 
-    @property
+    @cached_property
     def n_rows(self) -> float:
         return float(self.counts.sum())
 
@@ -30,10 +34,10 @@ class Tally:
     def n_knots(self) -> int:
         return int(min(max(1.2 * self.n_rows ** (1 / 3), 2), 40))
 
-    @property
+    @cached_property
     def _usual_counts(self) -> np.ndarray:
         """Of each value's neighbours."""
-        return np.median(np.lib.stride_tricks.sliding_window_view(np.pad(self.counts, 3, mode="reflect"), 7), axis=1)
+        return np.sort(np.lib.stride_tricks.sliding_window_view(np.pad(self.counts, 3, mode="reflect"), 7))[:, 3]
 
     @property
     def spikes(self) -> np.ndarray:
@@ -52,8 +56,11 @@ class Tally:
     def moments(self) -> tuple[float, float]:
         """The mean and the standard deviation, without overflow."""
         size = max(np.abs(self.values).max(), 1e-300)
-        mean = np.average(self.values / size, weights=self.counts)
-        return mean * size, math.sqrt(np.average((self.values / size - mean) ** 2, weights=self.counts)) * size or 1.0
+        mean = self.average(self.values / size)
+        return mean * size, math.sqrt(self.average((self.values / size - mean) ** 2)) * size or 1.0
+
+    def average(self, of_values: np.ndarray) -> float:
+        return (of_values * self.counts).sum() / self.n_rows
 
     def grid(self) -> "Grid":
         for decimals in range(7):

@@ -72,10 +72,11 @@ class TrainingRows:
         self._sums, self.has_gaps = np.zeros((2, self.layer.n_slots)), False
         for rows, block in blocks(self._table):
             slots = self._expand(block)
-            self._sums += _sums_of(slots, None if weights is None else weights[rows])
-            self.has_gaps |= bool(np.isnan(slots).any())
+            summary = Summary.of(slots, None if weights is None else weights[rows], None)
+            self._sums += summary.sums
+            self.has_gaps |= summary.has_gaps
             kept += [slots] * is_small
-        self._slots = np.vstack(kept) if is_small else None
+        self._slots = None if not is_small else kept[0] if len(kept) == 1 else np.vstack(kept)
 
     def _weigh(self, weights: np.ndarray | None) -> None:
         self._weights, self._cumulative, self.takes_turns = weights, None, False
@@ -99,9 +100,8 @@ class TrainingRows:
         other, weights = copy(self), None if self._weights is None else self._weights.copy()
         other._sums = self._sums.copy()
         for part in np.array_split(rows, len(rows) * self.layer.n_slots // _MOST_KEPT_SLOTS * 16 + 1):
-            other._sums -= _sums_of(
-                self._expand(dense_rows(self._table, part)), None if weights is None else weights[part]
-            )
+            slots = self._expand(dense_rows(self._table, part))
+            other._sums -= Summary.of(slots, None if weights is None else weights[part], None).sums
         if weights is not None:
             weights[rows] = 0
         other._weigh(weights)
@@ -152,9 +152,3 @@ class TrainingRows:
         for part in (cells, self.means, np.zeros(0) if self._cumulative is None else self._cumulative):
             digest.update(part.astype(np.float32).tobytes())
         return digest.hexdigest()
-
-
-def _sums_of(slots: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """For each slot, the weighted sum of its known values, and of their weights."""
-    weights, known = np.ones(len(slots)) if weights is None else weights, ~np.isnan(slots)
-    return np.stack([np.einsum("i,ij->j", weights, part) for part in (np.where(known, slots, 0), known)])

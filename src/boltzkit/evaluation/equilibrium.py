@@ -15,6 +15,7 @@ from boltzkit.kernels.streams import derive
 from boltzkit.models.layers import Bipartite
 from boltzkit.models.mixture import Mixture, fit_mixture, independent_model, smoothed_means
 from boltzkit.sampling import posterior
+from boltzkit.sampling.completions import Completions
 from boltzkit.sampling.gibbs import Chains, Stepper
 from boltzkit.sampling.tempering import Cooling, Path
 from boltzkit.sampling.trajectory import Trajectory
@@ -97,10 +98,25 @@ class Equilibrium:
         counts = count_owners(Cooling(self.model, mixture), n_steps, derive(self.seed, 6))
         return mixture.with_shares(counts + 8 * mixture.log_shares.exp())
 
-    def posterior_means(self, cells: Tensor) -> tuple[Tensor, Tensor]:
-        """The means of the visible and of the hidden slots, given the cells that are not NaN."""
-        rows = self.model.visible.expand(cells.float())
-        return posterior.means(self.model, self._weighed_mixture, rows, self.sweeps_per_row, self.seed)
+    @cached_property
+    def completions(self) -> Completions:
+        return Completions(self.model, self._starts, self.seed)
+
+    def posterior_means(
+        self, cells: Tensor, n_sweeps: int | None = None, visible: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        """The means of the visible and of the hidden slots, given the cells that are not NaN.
+
+        Without ``visible`` the first has no columns. Chains take the rows whose gaps are too hard to sum over.
+        """
+        n_sweeps = n_sweeps or self.sweeps_per_row
+        log_masses, *means = map(torch.from_numpy, self.completions.sum(cells.numpy(), n_sweeps, visible, True))
+        if (left := log_masses.isnan()).any():
+            rows = self.model.visible.expand(cells[left].float())
+            averages = posterior.means(self.model, self._weighed_mixture, rows, n_sweeps, self.seed)
+            for found, average in zip(means, averages, strict=True):
+                found[left] = average[:, : found.shape[1]].to(found.dtype)
+        return means[0], means[1]
 
     def posterior_draws(self, cells: Tensor, seed: int) -> tuple[Tensor, Tensor]:
         return posterior.draws(self.model, self._weighed_mixture, self.model.visible.expand(cells.float()), seed)

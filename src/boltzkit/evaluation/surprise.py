@@ -20,8 +20,8 @@ def surprises(equilibrium: Equilibrium, cells: Tensor) -> Tensor:
         slots[gapped] = equilibrium.posterior_means(cells[gapped])[0].double()
     fields = model.hidden_fields(slots).float().cpu()
     weights, visible_bias, _ = (part.cpu() for part in model.tensors())
-    nats, units = torch.zeros_like(cells), (unit for unit, count in model.visible.runs for _ in range(count))
-    for index, (unit, start) in enumerate(zip(units, model.visible.starts, strict=False)):
+    nats = torch.zeros_like(cells)
+    for index, (unit, start) in enumerate(zip(model.visible.units, model.visible.starts, strict=False)):
         own, (values, log_step) = slice(start, start + unit.n_slots), _values_of(unit)
         for rows in torch.arange(len(cells)).split(max(_FIELDS_AT_ONCE // (len(values) * model.n_hidden), 1)):
             # The cell's own value comes first, and counts in the sum too if it lies off the grid.

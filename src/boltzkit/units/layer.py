@@ -43,6 +43,10 @@ class Layer:
     def from_description(cls, runs: list[list[Any]]) -> "Layer":
         return cls((_TYPES[name](**settings), count) for name, settings, count in runs)
 
+    @property
+    def units(self) -> list[Unit]:
+        return [unit for unit, count in self.runs for _ in range(count)]
+
     def _per_unit(self, value: Callable[[Unit], float]) -> np.ndarray:
         return np.repeat([value(unit) for unit, _ in self.runs], [count for _, count in self.runs])
 

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from boltzkit.kernels.backends import backend_for
 from boltzkit.kernels.streams import derive
 from boltzkit.models.layers import Bipartite
 from boltzkit.models.mixture import independent_model
+from boltzkit.sampling.completions import has_gaps
 from boltzkit.units.layer import HIDDEN_UNITS, Layer
 
 MOST_SAMPLED_CELLS = 2**31
@@ -126,10 +126,16 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         model, dtype = equilibrium.model, np.float32 if table.dtype == np.float32 else np.float64
         features: np.ndarray = np.empty((table.shape[0], model.n_hidden), dtype)
         for rows, _, cells in self._encoded(table, dtype):
-            model.hidden_means(model.visible.expand(torch.from_numpy(cells)), torch.from_numpy(features[rows]))
-            if np.isnan(cells.max()):
-                gapped = np.isnan(cells).any(1)
-                features[rows][gapped] = equilibrium.posterior_means(torch.from_numpy(cells[gapped]))[1].numpy()
+            if not np.isnan(cells.max()):
+                model.hidden_means(model.visible.expand(torch.from_numpy(cells)), torch.from_numpy(features[rows]))
+                continue
+            gapped = has_gaps(cells)
+            known, whole = (torch.from_numpy(cells.compress(chosen, axis=0)) for chosen in (gapped, ~gapped))
+            features[rows][gapped] = equilibrium.posterior_means(known, visible=False)[1].numpy()
+            if len(whole):
+                means = whole.new_empty(len(whole), model.n_hidden)
+                model.hidden_means(model.visible.expand(whole), means)
+                features[rows][~gapped] = means.numpy()
         if self.hidden_units == "spin":
             features *= 2
             features -= 1
@@ -274,12 +280,9 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self, encoding: MixedEncoding, table: np.ndarray, weights: np.ndarray, seconds: float
     ) -> None:
         equilibrium = self._equilibrium()
-        equilibrium.posterior_means(torch.full((1, encoding.layer.n_units), torch.nan))  # prepares what copies share
 
         def posterior_means(cells: np.ndarray, n_sweeps: int) -> np.ndarray:
-            hasty = copy(equilibrium)
-            hasty.sweeps_per_row = n_sweeps
-            return hasty.posterior_means(torch.from_numpy(cells))[0].numpy()
+            return equilibrium.posterior_means(torch.from_numpy(cells), n_sweeps)[0].numpy()
 
         found = learn_corrections(encoding, table, weights, posterior_means, seconds / equilibrium.model.sweep_cost)
         self._corrections = {"checksum": self._checksum(), "parts": list(map(vars, found))} if found else None

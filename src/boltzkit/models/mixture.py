@@ -4,6 +4,7 @@ Its normaliser is 1 and it can be sampled exactly, so it is the hot end of every
 each mode, a path reaches all the modes of a model; from a single independent model it tends to find only the largest.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -60,33 +61,41 @@ def fit_mixture(backend: Backend, layer: Layer, rows: Tensor, n_components: int)
     states, ones = backend.pack(rows), backend.as_vector(torch.ones(n_rows))
     scores = backend.as_matrix(-_distances_to_spread_rows(backend, layer, rows, n_components))
     totals, sizes = backend.parameters(n_slots, scores.n_columns), backend.vector(scores.n_columns)
+    weights, bias = backend.matrix(n_slots, scores.n_columns), backend.vector(scores.n_columns)
     count = backend.loop(lambda: backend.correlate(states, scores, ones, totals, sizes))
-    for _ in range(_EM_ROUNDS):
+    compare = backend.loop(lambda: backend.project(states, weights, bias, scores))
+    for n_left in reversed(range(_EM_ROUNDS)):
         backend.write(backend.read(scores).softmax(1), scores)
         count.run(1, 0)
-        overall = smoothed_means(layer, totals.visible_bias.double(), n_rows)
-        means = (backend.read(totals.weights).T.double() + _SMOOTHING * overall) / (sizes[:, None] + _SMOOTHING)
-        mixture = Mixture(backend, layer, layer.field_for(means), (sizes + _SMOOTHING).log())
-        backend.once(lambda: backend.project(states, mixture.weights, mixture.bias, scores))  # noqa: B023
-    return mixture
+        if n_left == _EM_ROUNDS - 1:
+            prior = _SMOOTHING * smoothed_means(layer, totals.visible_bias.double(), n_rows)
+        smoothed = sizes + _SMOOTHING
+        fields = layer.field_for((backend.read(totals.weights).T + prior) / smoothed[:, None]).float()
+        if n_left:
+            backend.write(fields.T, weights)
+            bias.copy_(smoothed.log().log_softmax(0) - layer.log_normalisers(fields.double()).sum(1))
+            compare.run(1, 0)
+    return Mixture(backend, layer, fields, smoothed.log())
 
 
 def _distances_to_spread_rows(backend: Backend, layer: Layer, rows: Tensor, count: int) -> Tensor:
     """Squared distances to up to ``count`` centres. Every other one is the farthest row; the rest are typical."""
     if not layer.is_binary:
         rows = rows[:, ~layer.is_square]
-    states, lengths = backend.pack(rows), (rows * rows).sum(1)
+    values = rows.cpu().numpy()
+    states, lengths = backend.pack(rows), np.einsum("ij,ij->i", values, values, dtype=np.float32)
     centre, nothing, overlaps = backend.matrix(rows.shape[1], 1), backend.vector(1), backend.matrix(len(rows), 1)
     compare = backend.loop(lambda: backend.project(states, centre, nothing, overlaps))
-    nearest = torch.full((len(rows),), torch.inf, device=rows.device)
-    distances: list[Tensor] = []
+    nearest = np.full(len(rows), np.inf, np.float32)
+    distances: list[np.ndarray] = []
     chosen = 0
     while len(distances) < count and nearest.max() > 1e-3:
         backend.write(rows[chosen, :, None], centre)
         compare.run(1, 0)
-        distances.append((lengths + lengths[chosen] - 2 * backend.read(overlaps)[:, 0]).clamp(min=0))
-        nearest = nearest.minimum(distances[-1])
-        spent = nearest.double().cumsum(0)
-        typical = torch.searchsorted(spent[:-1], spent[-1] * len(distances) / count)
+        products = backend.read(overlaps).cpu().numpy()[:, 0]
+        distances.append(np.maximum(lengths + lengths[chosen] - 2 * products, 0))
+        nearest = np.minimum(nearest, distances[-1])
+        spent = nearest.cumsum(dtype=np.float64)
+        typical = spent[:-1].searchsorted(spent[-1] * len(distances) / count)
         chosen = int(nearest.argmax() if len(distances) % 2 else typical)
-    return torch.stack(distances, dim=1)
+    return torch.from_numpy(np.stack(distances, axis=1)).to(rows.device)

@@ -18,6 +18,7 @@ from boltzkit.sampling.gaps import fill_by_mean_field
 
 DEFAULT_DEPTH = 2
 _ROWS_FOR_FEATURES = 3000  # times the square root of the number of rows
+_CELLS_AT_ONCE, _FEWEST_ROWS = 2**19, 48
 
 
 def passes_for_features(n_rows: int) -> int:
@@ -34,6 +35,14 @@ class Activity(Streamed):
         self.shape = (len(rows), self._models[-1].n_hidden)
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        """A few rows at a time, because the layers below may be far wider than this one."""
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(len(self._rows)))
+        size = max(_CELLS_AT_ONCE // max(model.n_visible for model in self._models), _FEWEST_ROWS)
+        parts = [self._of(rows[first : first + size]) for first in range(0, len(rows), size)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _of(self, rows: np.ndarray) -> np.ndarray:
         inputs = self._rows.inputs
         values = inputs.slots(dense_rows(self._rows.table, rows), torch.float32)
         if self._rows.training.has_gaps:

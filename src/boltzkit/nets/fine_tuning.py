@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from boltzkit import team
-from boltzkit.nets.consistency import SteadyClasses, SteadyNumbers, class_shares, neighbour_distance
+from boltzkit.nets.consistency import LabelsAlone, SteadyClasses, SteadyNumbers, class_shares, neighbour_distance
 from boltzkit.nets.examples import Examples
-from boltzkit.nets.losses import Loss, supervised
+from boltzkit.nets.losses import Loss
 from boltzkit.nets.plan import Plan
 
 _BATCH_SIZE, _FEWEST_STEPS = 128, 400
@@ -45,7 +45,7 @@ def choose_lesson(examples: Examples, width: int, wishes: Wishes) -> tuple[Loss,
         watches=wishes.n_iter is None and (not uses_unlabelled or n_labelled >= _FEWEST_LABELS_TO_WATCH),
     )
     if weight == 0:
-        return supervised(), plan
+        return LabelsAlone(), plan
     n_drawn, distance = math.ceil(batch_size / team.current().size) * uses_unlabelled, neighbour_distance(examples)
     if are_numbers:
         return SteadyNumbers(examples, n_drawn, weight, (0.15 + 0.3 * scarcity) * distance), plan

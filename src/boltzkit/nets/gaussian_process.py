@@ -1,21 +1,23 @@
 """A Gaussian process on a network's top features (Salakhutdinov and Hinton 2007)."""
 
 import warnings
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from boltzkit.extras import needs_extra
+from boltzkit.nets.chain import Chain, Tape, add_gradients
+from boltzkit.nets.losses import ByHand
+from boltzkit.nets.posterior import Prior
 from boltzkit.nets.unrolled import Unrolled
 
 with needs_extra("gp"), warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # torch.jit.script
     import gpytorch
 
 MOST_ANCHORS = 1024
-_LEAST_NOISE, _JITTER = 1e-4, 1e-6  # as shares of the targets' variance
+_LEAST_NOISE = 1e-4  # as a share of the targets' variance
 
 
 class DeepKernel(Unrolled):
@@ -33,8 +35,15 @@ class DeepKernel(Unrolled):
         features = self.features(inputs)
         return features.double() / features.shape[1] ** 0.5
 
-    def covariance(self, some: Tensor, others: Tensor) -> Tensor:
-        return self.kernel.forward(some, others)
+    def embed_in_numpy(self, values: np.ndarray) -> np.ndarray:
+        return _scaled(Chain(self.features)(values))
+
+    def prior_fields(self) -> list[Tensor]:
+        """Those of ``Prior``."""
+        return [self.kernel.base_kernel.lengthscale, self.kernel.outputscale, self.noise]
+
+    def prior(self) -> Prior:
+        return Prior(*(field.item() for field in self.prior_fields()))
 
     @property
     def noise(self) -> Tensor:
@@ -48,52 +57,28 @@ class DeepKernel(Unrolled):
         self.likelihood.initialize(noise=max(float((self(inputs) - targets).square().mean()), 0.01))
 
 
-def marginal_loss(network: nn.Module, inputs: Tensor, targets: Tensor, progress: float) -> Tensor:
+def _scaled(features: np.ndarray) -> np.ndarray:
+    return np.divide(features, features.shape[1] ** 0.5, dtype=np.float64)
+
+
+class MarginalLoss:
     """Minus the log marginal likelihood of the batch, for each of its targets. The outputs share the kernel."""
-    assert isinstance(network, DeepKernel)
-    features = network.embed(inputs)
-    prior = gpytorch.distributions.MultivariateNormal(features.new_zeros(len(features)), network.kernel(features))
-    with gpytorch.settings.fast_computations(False, False, False):  # exact, by Cholesky's factor
-        return -network.likelihood(prior).log_prob(targets.T.double()).sum() / targets.numel()
 
+    def __call__(self, network: Any, inputs: Tensor, targets: Tensor, progress: float) -> Tensor:
+        features = network.embed(inputs)
+        prior = gpytorch.distributions.MultivariateNormal(features.new_zeros(len(features)), network.kernel(features))
+        with gpytorch.settings.fast_computations(False, False, False):  # exact, by Cholesky's factor
+            return -network.likelihood(prior).log_prob(targets.T.double()).sum() / targets.numel()
 
-@torch.no_grad()
-def condition(network: DeepKernel, anchors: Tensor, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, np.ndarray]:
-    """The posterior given batches of inputs and targets, projected on some of those inputs. With all, it is exact.
+    def by_hand(self, network: DeepKernel) -> ByHand:
+        chain = Chain(network.features)
 
-    Memory does not grow with the rows, and a model file need not keep them.
-    """
-    anchors, identity = network.embed(anchors), torch.eye(len(anchors), dtype=torch.float64)
-    factor = torch.linalg.cholesky(network.covariance(anchors, anchors) + _JITTER * identity)
-    precision, evidence = identity.clone(), torch.zeros((), dtype=torch.float64)
-    for inputs, targets in batches:
-        whitened = torch.linalg.solve_triangular(
-            factor, network.covariance(anchors, network.embed(inputs)), upper=False
-        )
-        precision += whitened @ whitened.T / network.noise
-        evidence = evidence + whitened @ targets.double() / network.noise
-    whitening = torch.linalg.solve_triangular(factor, identity, upper=False)
-    values, vectors = torch.linalg.eigh(precision)
-    posterior = {
-        "anchors": anchors,
-        "weights": whitening.T @ vectors @ (vectors.T @ evidence / values[:, None]),
-        "reduction": whitening.T @ vectors * (1 - 1 / values).clamp(min=0).sqrt(),
-    }
-    return {name: part.numpy() for name, part in posterior.items()}
+        def descend(inputs: np.ndarray, targets: np.ndarray, _: float) -> float:
+            tape: Tape = []
+            features, fields = _scaled(chain(inputs, tape, drops=True)), network.prior_fields()
+            loss, by_features, by_fields = Prior(*(field.item() for field in fields)).marginal_loss(features, targets)
+            add_gradients(tape, _scaled(by_features).astype(np.float32))
+            torch.autograd.backward(fields, list(map(torch.full_like, fields, by_fields)))
+            return loss
 
-
-def predictor(network: DeepKernel, posterior: dict[str, np.ndarray], with_spread: bool) -> Callable[[Tensor], Tensor]:
-    """From top features to the targets' means and then, if wanted, one column with the spread of a new target."""
-    anchors, weights, reduction = (torch.tensor(posterior[name]) for name in ("anchors", "weights", "reduction"))
-
-    @torch.no_grad()
-    def predict(features: Tensor) -> Tensor:
-        covariances = network.covariance(features, anchors)
-        if not with_spread:
-            return covariances @ weights
-        unexplained = (network.kernel.outputscale - (covariances @ reduction).square().sum(1, keepdim=True)).clamp(
-            min=0
-        )
-        return torch.cat([covariances @ weights, (unexplained + network.noise).sqrt()], 1)
-
-    return predict
+        return descend

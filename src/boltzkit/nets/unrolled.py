@@ -1,14 +1,23 @@
 """A stack of RBMs as a feed-forward network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from boltzkit.nets.chain import Chain, Tape, add_gradients, input_gradient
 from boltzkit.nets.dropout import Dropout
+from boltzkit.nets.weights import prepared
 
 _LEAST_SPREAD, _MOST_WEIGHT = 1.0, 2.0  # of a field; typical
+
+# From the gradient at the outputs: adds the parameters' gradients if told to learn, or else returns that at the inputs.
+WayBack = Callable[[np.ndarray, bool], Any]
+# A network's ``by_hand``: from inputs, and whether to drop units, to the outputs and the way back.
+Traced = Callable[[np.ndarray, bool], tuple[np.ndarray, WayBack]]
 
 
 class Centre(nn.Module):
@@ -24,6 +33,29 @@ class Centre(nn.Module):
         return values - self.means.to(values.dtype)
 
 
+class Folded:
+    """A linear layer on centred values, for prediction with tanh(field / 2) in the place of each sigmoid.
+
+    With the halves and the means in its weights, a unit takes one pass over memory and not six.
+    """
+
+    def __init__(self, layer: Any, means: Tensor, takes_tanh: bool, feeds_tanh: bool) -> None:
+        weights, gain = layer.weight.detach().numpy().T, 0.5 if feeds_tanh else 1.0
+        bias = 0 if layer.bias is None else layer.bias.detach().numpy()
+        self._bias = gain * (bias + (0.5 * takes_tanh - means.numpy()) @ weights)
+        self._weights = np.multiply(weights, gain / 2 if takes_tanh else gain, order="C")
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        fields = values @ self._weights
+        fields += self._bias
+        return fields
+
+
+def block_width(sizes: Sequence[int]) -> int:
+    """The numbers that prediction keeps for each row. Wide inputs are read only once."""
+    return max(*sizes[1:], min(sizes[0], 256))
+
+
 class Unrolled(nn.Module):
     """Sigmoid layers of these sizes, from the inputs' to the top features', and a linear head."""
 
@@ -33,9 +65,33 @@ class Unrolled(nn.Module):
         for below, above in pairwise(sizes):
             layers += [nn.Linear(below, above), nn.Sigmoid(), Centre(above), Dropout(dropout)]
         self.features, self.head = nn.Sequential(*layers), nn.Linear(sizes[-1], n_outputs)
+        self.width, self.n_products = block_width(sizes), float(np.dot(sizes, [*sizes[1:], n_outputs]))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.features(inputs))
+
+    def in_numpy(self, values: np.ndarray) -> np.ndarray:
+        *hidden, head = prepared(self, "folded", self._folded)
+        for layer in hidden:
+            values = layer(values)
+            np.tanh(values, out=values)
+        return head(values)
+
+    def _folded(self) -> list[Folded]:
+        means = [layer.means for layer in self.features if isinstance(layer, Centre)]
+        layers = enumerate(zip([*self.layers, self.head], means, strict=True))
+        return [Folded(layer, below, level > 0, layer is not self.head) for level, (layer, below) in layers]
+
+    def by_hand(self) -> Traced:
+        chain = Chain([*self.features, self.head])
+
+        def trace(values: np.ndarray, drops: bool) -> tuple[np.ndarray, WayBack]:
+            tape: Tape = []
+            return chain(values, tape, drops), lambda errors, learns: (add_gradients if learns else input_gradient)(
+                tape, errors
+            )
+
+        return trace
 
     @property
     def layers(self) -> list[nn.Linear]:

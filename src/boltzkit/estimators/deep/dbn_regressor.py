@@ -18,6 +18,8 @@ from boltzkit.estimators.supervised.predictors import Regressor
 from boltzkit.kernels.cpu.rows import shuffle
 from boltzkit.kernels.streams import derive
 from boltzkit.nets.plan import Plan
+from boltzkit.nets.posterior import Evidence
+from boltzkit.nets.weights import prepared
 
 _ROWS_AT_ONCE = 1024
 _FEWEST_TO_CALIBRATE, _ENOUGH_TO_CALIBRATE = 5, 10
@@ -85,7 +87,7 @@ class DBNRegressor(Regressor, SupervisedDBN):
         yield from self._teach_process(job) if self.head == "gp" else super()._teach(job)
 
     def _teach_process(self, job: Job) -> Iterator[Moment]:
-        from boltzkit.nets.gaussian_process import marginal_loss  # before any training, in case the extra is missing
+        from boltzkit.nets.gaussian_process import MarginalLoss  # before any training, in case the extra is missing
 
         if (partial := job.targets[job.labelled].isnan().any(1)).any():
             raise ValueError(
@@ -103,7 +105,7 @@ class DBNRegressor(Regressor, SupervisedDBN):
         # If the first run had to be cut short, the features would overfit now as well.
         factors = {"features": _FEATURE_RATE / _KERNEL_RATE * (job.learned["recipe_"]["n_steps"] == plan.n_steps)}
         plan = Plan(_PROCESS_STEPS, _PROCESS_BATCH, _KERNEL_RATE, rate_factors=factors, max_time=job.seconds_left(0.7))
-        yield from self._train(lesson, network, marginal_loss, plan, "Gaussian process")
+        yield from self._train(lesson, network, MarginalLoss(), plan, "Gaussian process")
         job.learned |= _conclude(deepcopy(network).cpu().double(), job, taught, held)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -119,11 +121,10 @@ class DBNRegressor(Regressor, SupervisedDBN):
             if return_std:
                 raise ValueError("return_std needs a finished fit with head='gp'.")
             return super().predict(X)
-        from boltzkit.nets.gaussian_process import predictor
-
         network: Any = self.network_
-        predict, features = predictor(network, self._posterior, return_std), self._outputs(X, "embed")
-        outputs = torch.cat([predict(block) for block in torch.from_numpy(features).split(_ROWS_AT_ONCE)]).numpy()
+        outputs = prepared(network, "prior", network.prior).predict(
+            self._posterior, self._outputs(X, "embed"), return_std
+        )
         if not return_std:
             return self._targets.restore(outputs)
         spreads = self._widening * outputs[:, -1:]
@@ -131,20 +132,18 @@ class DBNRegressor(Regressor, SupervisedDBN):
 
 
 def _conclude(network: Any, job: Job, taught: np.ndarray, held: np.ndarray) -> dict[str, Any]:
-    from boltzkit.nets.gaussian_process import MOST_ANCHORS, condition, predictor
+    from boltzkit.nets.gaussian_process import MOST_ANCHORS
 
-    def batch(rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        return job.rows.read(rows, torch.float64), job.targets[rows]
+    def batch(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return network.embed_in_numpy(job.rows.read(rows, torch.float64).numpy()), job.targets.numpy()[rows]
 
-    def given(rows: np.ndarray) -> dict[str, np.ndarray]:
-        parts = np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE))
-        return condition(network, batch(rows[:MOST_ANCHORS])[0], map(batch, parts))
-
-    widening = 1.0
+    evidence, widening = Evidence(network.prior(), batch(np.r_[taught, held][:MOST_ANCHORS])[0], job.n_outputs), 1.0
+    for rows in np.array_split(taught, math.ceil(len(taught) / _ROWS_AT_ONCE)):
+        evidence.add(*batch(rows))
     if len(held):
-        inputs, targets = batch(held)
-        outputs = predictor(network, given(taught), with_spread=True)(network.embed(inputs).detach())
-        widening = float(((outputs[:, :-1] - targets) / outputs[:, -1:]).square().mean().sqrt())
+        # The scale is itself a guess from these rows, so a new miss follows Student's t.
+        widening = math.sqrt(np.square(evidence.misses(*batch(held))).mean() * len(held) / (len(held) - 2))
+        evidence.add(*batch(held))
     if len(held) < _ENOUGH_TO_CALIBRATE:  # so few may all be easy ones
         widening = max(widening, 1.0)
-    return {"_posterior": given(np.r_[taught, held]), "_widening": widening}
+    return {"_posterior": evidence.posterior(), "_widening": widening}

@@ -32,6 +32,11 @@ _CENTRING_CELLS = 2**20
 _DROPOUT, _INPUT_DROPOUT, _FEWEST_REDUNDANT_INPUTS = 0.05, 0.25, 48
 
 
+def centring_sample(job: Job, sizes: list[int], most: int) -> torch.Tensor:
+    count = min(len(job.rows), most, _CENTRING_CELLS // max(sizes) + 64)
+    return job.rows.read(shuffle(np.arange(count), len(job.rows), 0))
+
+
 class SupervisedDBN(FeedForward):
     """
     RBMs are trained on all rows, one on top of another. They become the sigmoid layers of a network, which is
@@ -152,10 +157,9 @@ class SupervisedDBN(FeedForward):
     def _unroll(self, job: Job, rbms: list[RBM], is_trained: bool) -> Unrolled:
         sizes, dropout = [job.rows.width, *(len(rbm.components_) for rbm in rbms)], self._dropout(job)
         network = cast(Unrolled, self._new_network(job, sizes=sizes, n_outputs=job.n_outputs, **dropout))
-        sample = shuffle(np.arange(min(len(job.rows), _CENTRING_CELLS // max(sizes) + 64)), len(job.rows), 0)
         layers = [(torch.tensor(rbm.components_), torch.tensor(rbm.intercept_hidden_)) for rbm in rbms]
         with seeded(derive(job.seed, 3)):
-            network.adopt(layers if is_trained else [], job.rows.read(sample))
+            network.adopt(layers if is_trained else [], centring_sample(job, sizes, len(job.rows)))
         return network
 
     def _dropout(self, job: Job) -> dict[str, float]:

@@ -31,8 +31,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
 import boltzkit as bk
-from boltzkit.estimators.deep.layered import N_DRAWS
 from boltzkit.io.data import read_data, write_data
+from boltzkit.kernels.deep.draws import N_DRAWS
 
 USUAL_ROWS = 2000
 PASSES, BATCH, WIDTH, LAYERS = 2, 100, 200, (128, 64)

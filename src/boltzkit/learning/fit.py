@@ -113,11 +113,14 @@ class Fit:
         else:
             self._judge, self._teacher = self._feed.split(_TRIAL_FRACTION, _MOST_HELD_OUT, by_row=False)
             recipe = self._trial_recipe.with_penalty(penalty)
-        state = state or self._team.first(first_state(self.backend, recipe, self._teacher, derive(self.seed, 1)))
+        state = state or self._team.first(self._first_state(recipe))
         self.trainer = Trainer(self.backend, state, self._team)
         self.model: Bipartite = self.trainer.model
         self._pace = recipe.update_cost  # seconds an update, until measured
         self.progress = float(recipe.n_rows == 0)
+
+    def _first_state(self, recipe: Recipe) -> dict[str, Any]:
+        return first_state(self.backend, recipe, self._teacher, derive(self.seed, 1))
 
     def advance(self) -> None:
         """The next small piece of work. If it is interrupted, it is either complete or has changed nothing."""

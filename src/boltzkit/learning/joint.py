@@ -19,6 +19,7 @@ from boltzkit.learning.rows import Feed, Rows
 from boltzkit.learning.trainer import Trainer, first_state
 from boltzkit.models.deep import Folding
 from boltzkit.sampling.mean_field import mean_field
+from boltzkit.sampling.settler import Settler, can_settle
 
 _COUPLING = 0.1  # the strength of the upper RBMs' weights at the start
 _N_ROUNDS = 4
@@ -90,7 +91,7 @@ class _Completed:
 
     def read(self, rows: np.ndarray) -> tuple[Tensor, None]:
         values, picks = self._rows.read(rows)
-        return self._fit.complete(values if picks is None else values[picks]), None
+        return self._fit.complete(values if picks is None else torch.from_numpy(values.numpy().take(picks, 0))), None
 
 
 class JointFit(Fit):
@@ -120,6 +121,7 @@ class JointFit(Fit):
         self.folding, self._start, self._precision, self._rate = folding, start, precision, settings.learning_rate
         self._upper = slice(folding.visible.n_slots, None)  # the even hidden layers
         self.hidden_means: np.ndarray = state["hidden_means"] if state else start.arrays["means"].numpy()[self._upper]
+        self._is_starting = True  # rows are then completed by the start, and not by the trainer
         settings = replace(settings, n_hidden=folding.odd.n_units, learning_rate=None)
         super().__init__(backend, cast(Rows, _Completed(rows, self)), settings, seed, state)
 
@@ -132,21 +134,29 @@ class JointFit(Fit):
 
     def complete(self, slots: Tensor) -> Tensor:
         """The even side's probabilities for these rows. Gaps in the data stay, for the trainer to draw."""
-        if hasattr(self, "trainer"):
-            (weights, *biases), n_updates = self.trainer.model.tensors(), self.trainer.n_updates
-        else:
+        if self._is_starting:
             (weights, *biases), n_updates = [self._start.arrays[name] for name in Parameters._fields], 0
+        else:
+            (weights, *biases), n_updates = self.trainer.model.tensors(), self.trainer.n_updates
         values, random = slots.numpy(), generator(self.seed, 7, n_updates)
         is_grey = (values > 0) & (values < 1) & self.folding.visible.is_bernoulli
         if is_grey.any():  # the hidden layers must answer the very states that the trainer sees
-            slots = torch.from_numpy(np.where(is_grey, random.random(values.shape, np.float32) < values, values))
-        parameters, means = (weights.to(self._precision), *biases), torch.from_numpy(self.rows.means)
+            values = np.where(is_grey, random.random(values.shape, np.float32) < values, values)
+        slots, means = torch.from_numpy(values), torch.from_numpy(self.rows.means)
         # Means are surer than any chain, which would push the upper units to their ends; the last round draws.
-        uniforms = torch.from_numpy(random.random((len(slots), weights.shape[1]), np.float32))
-        even = mean_field(self.folding, parameters, slots, means, _N_ROUNDS, uniforms).even.cpu()
-        even[:, : slots.shape[1]] = slots
-        self._latest_means = even[:, self._upper].mean(0).clamp(_LEAST_MEAN, 1 - _LEAST_MEAN).numpy()
-        return even
+        uniforms = random.random((len(slots), weights.shape[1]), np.float32)
+        if self._precision == torch.float32 and not self.rows.has_gaps and can_settle(self.folding, weights.device):
+            settler = Settler(self.folding, (weights, *biases), means)
+            odd = settler.settle(slots, _N_ROUNDS - 1).odd
+            np.less(uniforms, odd.numpy(), out=odd.numpy())
+            upper = settler.even_means(odd).numpy()
+        else:
+            parameters, noise = (weights.to(self._precision), *biases), torch.from_numpy(uniforms)
+            upper = (
+                mean_field(self.folding, parameters, slots, means, _N_ROUNDS, noise).even[:, self._upper].cpu().numpy()
+            )
+        self._latest_means = upper.mean(0).clip(_LEAST_MEAN, 1 - _LEAST_MEAN)
+        return torch.from_numpy(np.hstack([values, upper]))
 
     def _adapt_recipes(self) -> None:
         """An RBM's, made gentler the more of the whole work the first RBM has done: large steps would undo that."""
@@ -167,21 +177,28 @@ class JointFit(Fit):
         if not hasattr(self, "trainer"):
             self._adapt_recipes()
         super()._begin_run(state)
+        self._use(self.trainer)
         if state:
-            self._use(self.trainer)
             return
-        if not self._is_trial:
-            self.model.assign(*(self._start.arrays[name] for name in Parameters._fields))
-            self.trainer.optimizer.hidden_offset.copy_(self._start.arrays["hidden_offset"])
-            self.hidden_means = self._start.arrays["means"].numpy()[self._upper]
-        self._survey()
+        if self._is_trial:
+            self._survey()
         chains = self.trainer.chains  # they start at rows, not with all units off
         rows = self._teacher.draw(self.backend, chains.n_chains, derive(self.seed, 5))[0]
         chains.visible.copy_(self.backend.pack(rows[torch.arange(chains.n_chains) % len(rows)]))
         self.backend.once(chains.up, derive(self.seed, 6))
 
+    def _first_state(self, recipe: Recipe) -> dict[str, Any]:
+        self._is_starting = True
+        if self._is_trial:
+            return super()._first_state(recipe)
+        self.hidden_means = self._start.arrays["means"].numpy()[self._upper]
+        state, second_moments = super()._first_state(recipe), _FROZEN * self.folding.are_apart().float()
+        state["arrays"] |= {name: self._start.arrays[name] for name in (*Parameters._fields, "hidden_offset")}
+        state["arrays"]["second_weights"] = second_moments
+        return state
+
     def _use(self, trainer: Trainer) -> None:
-        self.trainer, self.model = trainer, trainer.model
+        self.trainer, self.model, self._is_starting = trainer, trainer.model, False
         trainer.stretch = min(trainer.stretch, _STRETCH)
         rules = trainer.optimizer.slot_rules
         rules.weight_rates[self._upper] = rules.bias_rates[self._upper] = self._upper_factor(trainer.recipe)

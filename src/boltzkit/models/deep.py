@@ -38,6 +38,11 @@ class Folding:
         """Views of each layer's part of the last axis, lowest first."""
         return [(even, odd)[level % 2][..., span] for level, span in enumerate(self._spans)]
 
+    def hidden_layer(self, level: int, even: Tensor, odd: Tensor) -> Tensor:
+        """One of ``layers``, where the even side comes without the visible layer."""
+        span, skipped = self._spans[level], 0 if level % 2 else self.visible.n_slots
+        return (even, odd)[level % 2][..., span.start - skipped : span.stop - skipped]
+
     def fold(self, weights: Sequence[Tensor], biases: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         """The parameters of the ``Bipartite``."""
         joint = torch.zeros(self.even.n_slots, self.odd.n_slots, dtype=torch.float32)

@@ -94,11 +94,15 @@ class BeliefNetwork(nn.Module):
         """Minus the top RBM's free energy."""
         return softplus(self.up[-1](states).to(states.dtype)).sum(-1) + (states * self.top_bias).sum(-1)
 
+    def log_visible(self, slots: Tensor, lowest: Tensor) -> Tensor:
+        """log p(known slots | the lowest hidden level)."""
+        fields = self.fall(0, lowest).to(slots.dtype)
+        known = ~slots[..., self.visible.starts[:-1]].isnan()
+        return (fields * slots.nan_to_num()).sum(-1) - (self.visible.log_normalisers(fields) * known).sum(-1)
+
     def log_mass(self, slots: Tensor, hidden: list[Tensor]) -> Tensor:
         """log p(known slots, the hidden levels below the top) + log Z."""
-        fields = self.fall(0, hidden[0]).to(slots.dtype)
-        known = ~slots[..., self.visible.starts[:-1]].isnan()
-        total = (fields * slots.nan_to_num()).sum(-1) - (self.visible.log_normalisers(fields) * known).sum(-1)
+        total = self.log_visible(slots, hidden[0])
         for level, (below, above) in enumerate(pairwise(hidden), 1):
             total = total + log_bernoulli(self.fall(level, above).to(slots.dtype), below)
         return total + self.top_log_mass(hidden[-1])

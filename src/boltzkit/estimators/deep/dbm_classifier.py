@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -14,13 +13,12 @@ from boltzkit.estimators.common.budget import Budget
 from boltzkit.estimators.common.resumable import Moment
 from boltzkit.estimators.common.settings import chosen
 from boltzkit.estimators.deep.dbm import DBM
-from boltzkit.estimators.deep.dbn_supervised import SupervisedDBN
+from boltzkit.estimators.deep.dbn_supervised import SupervisedDBN, centring_sample
 from boltzkit.estimators.deep.slot_inputs import SlotRows
 from boltzkit.estimators.deep.stack import passes_for_features
 from boltzkit.estimators.supervised.feed_forward import FeedForward
 from boltzkit.estimators.supervised.job import Job
 from boltzkit.estimators.supervised.predictors import Classifier
-from boltzkit.kernels.cpu.rows import shuffle
 from boltzkit.kernels.streams import derive
 from boltzkit.nets.losses import Loss
 from boltzkit.nets.plan import Plan
@@ -82,8 +80,9 @@ class DBMClassifier(Classifier, SupervisedDBN):
         dbm = yield from self._train_machine(job)
         shape = {"sizes": dbm._widths, "n_outputs": job.n_outputs, **self._dropout(job)}
         network = cast(UnrolledMeanField, self._new_network(job, **shape))
-        sample = job.rows.read(shuffle(np.arange(min(len(job.rows), _CENTRING_ROWS)), len(job.rows), 0))
-        means = [layer.mean(0) for layer in dbm._equilibrium().layer_means(sample)]
+        sample = centring_sample(job, dbm._widths, _CENTRING_ROWS)
+        hidden = (dbm._equilibrium().layer_means(sample, level) for level in range(1, len(dbm._widths)))
+        means = [layer.mean(0) for layer in (sample, *hidden)]
         network.adopt(list(map(torch.tensor, dbm.weights_)), list(map(torch.tensor, dbm.biases_)), means)
         return network
 

@@ -25,10 +25,9 @@ from boltzkit.nets.belief import BeliefNetwork
 from boltzkit.nets.cost import cpu_seconds, gains_from_bfloat16
 from boltzkit.nets.examples import Examples
 from boltzkit.nets.plan import Plan
-from boltzkit.nets.seeding import seeded
 from boltzkit.nets.training import Training
 from boltzkit.nets.up_down import UpDown
-from boltzkit.nets.weights import export_weights, import_weights
+from boltzkit.nets.weights import export_weights, import_weights, undrawn
 
 _RBM_SETTINGS = ("learning_rate", "batch_size", "n_iter", "algorithm", "gibbs_steps", "weight_decay")
 _UP_DOWN_BATCH, _UP_DOWN_RATE, _UP_DOWN_PASSES, _MOST_UP_DOWN_STEPS = 128, 1e-3, 10, 4000
@@ -195,7 +194,7 @@ class DBN(FittedDBN):
 
 
 def _greedy_network(inputs: SlotInputs, rbms: list[RBM]) -> BeliefNetwork:
-    with seeded(0):
+    with undrawn():
         network = BeliefNetwork(inputs.layer, [len(rbm.components_) for rbm in rbms]).float()
     network.adopt([list(map(torch.tensor, rbm._parameter_arrays())) for rbm in rbms], torch.tensor(inputs.means))
     return network

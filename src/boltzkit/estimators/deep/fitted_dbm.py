@@ -1,19 +1,21 @@
 """What a fitted deep Boltzmann machine answers. ``dbm.py`` adds the fitting."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from boltzkit.estimators.columns.tables import blocks
 from boltzkit.estimators.common.derived import derived
-from boltzkit.estimators.deep.layered import N_DRAWS, Layered
+from boltzkit.estimators.deep.layered import Layered
 from boltzkit.estimators.restricted.fitted_rbm import FittedRBM
 from boltzkit.evaluation.deep_equilibrium import DeepEquilibrium, PatientEquilibrium
-from boltzkit.evaluation.likelihood import mean_over_greys
 from boltzkit.evaluation.partition import LogPartition
+from boltzkit.evaluation.stratified import Stratified
 from boltzkit.kernels.backends import backend_for
+from boltzkit.kernels.deep.draws import N_DRAWS
 from boltzkit.models.deep import Folding
 from boltzkit.models.layers import Bipartite
 
@@ -45,19 +47,8 @@ class FittedDBM(Layered):
         )
         return DeepEquilibrium(folding, whole, torch.tensor(self._means))
 
-    def transform(self, X: Any) -> np.ndarray:
-        """The top layer's mean-field means, given each row's known cells.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, hidden_layer_sizes[-1]), float32 for float32 input and otherwise float64
-        """
-        table, equilibrium = self._table(X), self._equilibrium()
-        dtype = torch.float32 if table.dtype == np.float32 else torch.float64
-        features = torch.empty(table.shape[0], self._n_features_out, dtype=dtype)
-        for rows, block in blocks(table, max(self._widths)):
-            features[rows] = equilibrium.layer_means(self._inputs.slots(block, dtype))[-1]
-        return features.numpy()
+    def _top_means(self, n_rows: int, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+        return partial(self._equilibrium().layer_means, level=len(self.weights_))
 
     def log_partition(self) -> LogPartition:
         """log Z, with its uncertainty and method. It is computed once.
@@ -80,20 +71,15 @@ class FittedDBM(Layered):
         """
         if bound not in BOUNDS:
             raise ValueError(f"bound must be one of {BOUNDS}, not {bound!r}.")
-        table, inputs, equilibrium = self._table(X), self._inputs, self._equilibrium()
-        log_partition, even = self.log_partition().pessimistic, equilibrium.folding.even
+        table, equilibrium = self._table(X), self._equilibrium()
 
-        def log_probabilities(cells: np.ndarray) -> np.ndarray:
-            uniforms = self._uniforms(cells, [even.n_units], equilibrium.backend.device)
-            slots = inputs.layer.expand(torch.from_numpy(cells))
-            masses = equilibrium.log_mass_bound(slots, next(uniforms) if bound == "importance" else None).numpy()
-            return np.where(np.isnan(cells).all(1), 0.0, masses - log_partition)  # no evidence is certain
+        def log_probabilities(slots: Tensor, draws: Stratified) -> Tensor:
+            is_plain = bound == "mean_field"
+            masses = equilibrium.log_mass_bound(slots) if is_plain else equilibrium.importance_bound(slots, draws)
+            is_empty = torch.from_numpy(np.isnan(slots.numpy()).all(1))  # no evidence is certain
+            return (masses - equilibrium.whole.log_partition.pessimistic).masked_fill_(is_empty, 0.0)
 
-        scores = np.empty(table.shape[0])
-        for rows, block in blocks(table, N_DRAWS * even.n_slots // 8):
-            scores[rows] = mean_over_greys(inputs.layer, inputs.cells(block, torch.float64), log_probabilities)
-            scores[rows] += inputs.encoding.log_volumes(block)
-        return scores
+        return self._scores(table, N_DRAWS * equilibrium.folding.even.n_slots // 8, log_probabilities)
 
     def sample(self, n_samples: int = 1, given: Mapping[Any, Any] | None = None, random_state: Any = None) -> Any:
         """Rows from the whole machine's equilibrium. The arguments and the result are those of ``RBM.sample``."""

@@ -1,22 +1,30 @@
 """What a fitted deep belief network answers. ``dbn.py`` adds the fitting."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from sklearn.utils import check_array, check_scalar
+from torch import Tensor
 
 from boltzkit.estimators.columns.tables import blocks
+from boltzkit.estimators.common.derived import derived
 from boltzkit.estimators.common.settings import seed_for
-from boltzkit.estimators.deep.layered import N_DRAWS, Layered
+from boltzkit.estimators.deep.layered import Layered
 from boltzkit.estimators.restricted.fitted_rbm import MOST_SAMPLED_CELLS
 from boltzkit.estimators.restricted.rbm import RBM
-from boltzkit.evaluation.likelihood import mean_over_greys
 from boltzkit.evaluation.partition import LogPartition
+from boltzkit.evaluation.stratified import Stratified
+from boltzkit.kernels.deep.draws import N_DRAWS
 from boltzkit.kernels.devices import device_for
 from boltzkit.kernels.streams import derive
 from boltzkit.nets.belief import BeliefNetwork
+from boltzkit.nets.belief_kernels import BeliefKernels
 from boltzkit.nets.cost import cpu_seconds
+from boltzkit.nets.precision import own_precision
 from boltzkit.nets.seeding import seeded
 from boltzkit.nets.weights import converted
 
@@ -28,27 +36,26 @@ class FittedDBN(Layered):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
-    def _network(self, n_rows: int, dtype: torch.dtype) -> tuple[Any, torch.device]:
-        device = device_for(self.device, cpu_seconds(n_rows * float(np.dot(self._widths[1:], self._widths[:-1]))))
-        return converted(self.network_, device, dtype), device
+    def _device(self, n_rows: int) -> torch.device:
+        widths = self._widths
+        return device_for(self.device, cpu_seconds(n_rows * sum(below * above for below, above in pairwise(widths))))
+
+    def _network(self, device: torch.device, dtype: torch.dtype) -> Any:
+        return converted(self.network_, device, dtype)
+
+    def _kernels(self) -> BeliefKernels:
+        """Follows ``network_``, even when it is edited in place."""
+        arrays = [part.detach().numpy() for part in self.network_.parameters()]
+        return derived(self, (self.network_,), arrays, lambda: BeliefKernels(self.network_))
+
+    def _top_means(self, n_rows: int, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+        if (device := self._device(n_rows)).type == "cpu":
+            return self._kernels().top_means
+        network = self._network(device, dtype)
+        return lambda slots: network(network.fill(slots.to(device))).cpu()
 
     @torch.no_grad()
-    def transform(self, X: Any) -> np.ndarray:
-        """The top layer's means, passed up by the recognition weights. Gaps are first filled by mean field.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, hidden_layer_sizes[-1]), float32 for float32 input and otherwise float64
-        """
-        table = self._table(X)
-        dtype = torch.float32 if table.dtype == np.float32 else torch.float64
-        network, device = self._network(table.shape[0], dtype)
-        features = torch.empty(table.shape[0], self._n_features_out, dtype=dtype)
-        for rows, block in blocks(table, max(self._widths)):
-            features[rows] = network(network.fill(self._inputs.slots(block, dtype).to(device))).cpu()
-        return features.numpy()
-
-    @torch.no_grad()
+    @own_precision()
     def inverse_transform(self, X: Any) -> Any:
         """The rows that these top-layer means generate: mean numbers, and the likeliest labels.
 
@@ -60,7 +67,7 @@ class FittedDBN(Layered):
         features, encoding = check_array(X, dtype=np.float32), self._inputs.encoding
         if features.shape[1] != self._n_features_out or features.min() < 0 or features.max() > 1:
             raise ValueError(f"X must be like the result of transform: {self._n_features_out} columns from 0 to 1.")
-        network, device = self._network(len(features), torch.float32)
+        network = self._network(device := self._device(len(features)), torch.float32)
         values = np.empty((len(features), len(encoding.types)))
         for rows, block in blocks(features, max(self._widths)):
             means = network.reconstruct(torch.tensor(block).to(device)).cpu().numpy()
@@ -68,6 +75,7 @@ class FittedDBN(Layered):
         return self._inputs.schema.new_table(values)
 
     @torch.no_grad()
+    @own_precision()
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
         """Samples of the top RBM's equilibrium, passed down, in the units, dtypes and container of the training data.
 
@@ -103,18 +111,16 @@ class FittedDBN(Layered):
         It weighs 16 draws of the hidden layers from the recognition weights, and takes the pessimistic log Z. The
         draws depend on the row alone. The units are those of ``RBM.score_samples``.
         """
-        table, inputs = self._table(X), self._inputs
+        table, widths = self._table(X), self._widths
         if len(self.rbms_) == 1:
             return self.top_.score_samples(X)
-        network, device = self._network(N_DRAWS * table.shape[0], torch.float64)
+        if (device := self._device(N_DRAWS * table.shape[0])).type == "cpu":
+            width = 2 * max(widths) if self._inputs.layer.is_binary else N_DRAWS * max(widths[:2]) // 2
+            masses = self._scores(table, width, self._kernels().log_mass_bound)
+        else:
+            masses = self._scores(table, N_DRAWS * max(widths) // 2, partial(self._bound_on, device))
+        return masses - self.log_partition().pessimistic
 
-        @torch.no_grad()
-        def log_masses(cells: np.ndarray) -> np.ndarray:
-            slots = inputs.layer.expand(torch.from_numpy(cells)).to(device)
-            return network.log_mass_bound(slots, list(self._uniforms(cells, self._widths[1:-1], device))).cpu().numpy()
-
-        scores = np.empty(table.shape[0])
-        for rows, block in blocks(table, N_DRAWS * max(self._widths) // 2):
-            masses = mean_over_greys(inputs.layer, inputs.cells(block, torch.float64), log_masses)
-            scores[rows] = masses - self.log_partition().pessimistic + inputs.encoding.log_volumes(block)
-        return scores
+    def _bound_on(self, device: torch.device, slots: Tensor, draws: Stratified) -> Tensor:
+        uniforms = [draws.uniforms(level, width, device) for level, width in enumerate(self._widths[1:-1])]
+        return self._network(device, slots.dtype).log_mass_bound(slots.to(device), uniforms)

@@ -1,7 +1,6 @@
 """What deep belief networks and deep Boltzmann machines share."""
 
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,19 +10,19 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from boltzkit.estimators.columns.tables import blocks
 from boltzkit.estimators.columns.training_rows import check_weights
 from boltzkit.estimators.common.attributes import export_attributes, import_attributes
 from boltzkit.estimators.common.resumable import Checkpoint, Moment, Resumable
 from boltzkit.estimators.deep.slot_inputs import SlotInputs
 from boltzkit.estimators.restricted.rbm import RBM
-from boltzkit.kernels.reference.noise import uniforms
-from boltzkit.kernels.streams import derive
-
-N_DRAWS = 16  # of each row's hidden states, for the bound
+from boltzkit.evaluation.likelihood import mean_over_greys
+from boltzkit.evaluation.stratified import Stratified
+from boltzkit.nets.precision import own_precision
 
 
 class Layered(Resumable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A generative model that begins as a stack of RBMs. A subclass writes ``_fitting`` and ``score_samples``."""
+    """A generative model that begins as a stack of RBMs. A subclass writes the three methods that come first."""
 
     score_is_bound = True
     rbms_: list[RBM]
@@ -33,6 +32,10 @@ class Layered(Resumable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     _stored: ClassVar[tuple[str, ...]] = ("n_features_in_", "n_iter_", "rbms_", "_seed", "_paused")  # saved as they are
 
     def _fitting(self, X: Any, sample_weight: Any, paused: dict[str, Any] | None) -> Iterator[Moment]:
+        raise NotImplementedError
+
+    def _top_means(self, n_rows: int, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+        """From slots to features, both on the CPU."""
         raise NotImplementedError
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -69,13 +72,38 @@ class Layered(Resumable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         self._check_fitted()
         return self._inputs.rows(self, X).table
 
-    def _uniforms(self, cells: np.ndarray, widths: Sequence[int], device: torch.device) -> Iterator[Tensor]:
-        """For each unit one number in each stratum, shifted by a hash of the row: rows' errors average out."""
-        plain = np.nan_to_num(cells, nan=-1).astype(np.float32, order="C") + 0.0
-        streams = torch.tensor([zlib.crc32(row) for row in plain]).to(device)
-        for level, width in enumerate(widths):
-            strata = uniforms(derive(self._seed, 4, level), torch.arange(N_DRAWS, device=device), width).argsort(0)
-            yield (uniforms(derive(self._seed, 5, level), streams, width) + strata[:, None] / N_DRAWS).frac()
+    def transform(self, X: Any) -> np.ndarray:
+        """The top layer's means, given each row's known cells.
+
+        A DBN fills the gaps by mean field, and passes the row up by its recognition weights. A DBM takes mean field
+        over all layers.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, hidden_layer_sizes[-1]), float32 for float32 input and otherwise float64
+        """
+        table = self._table(X)
+        dtype, kind = (torch.float32, np.float32) if table.dtype == np.float32 else (torch.float64, np.float64)
+        top_means, widths = self._top_means(table.shape[0], dtype), self._widths
+        features: np.ndarray = np.empty((table.shape[0], widths[-1]), kind)
+        with torch.no_grad(), own_precision():
+            for rows, block in blocks(table, max(widths)):
+                features[rows] = top_means(self._inputs.slots(block, dtype, rows.start)).numpy()
+        return features
+
+    def _scores(self, table: Any, width: int, log_probabilities: Callable[[Tensor, Stratified], Tensor]) -> np.ndarray:
+        """``log_probabilities`` takes float64 slots that are not grey, and makes ``width`` numbers for each row."""
+        inputs, scores = self._inputs, np.empty(table.shape[0])
+
+        @torch.no_grad()
+        def of_cells(cells: np.ndarray) -> np.ndarray:
+            slots = inputs.layer.expand(torch.from_numpy(cells))
+            return log_probabilities(slots, Stratified.of(self._seed, cells)).cpu().numpy()
+
+        for rows, block in blocks(table, width):
+            scores[rows] = mean_over_greys(inputs.layer, inputs.cells(block, torch.float64, rows.start), of_cells)
+            scores[rows] += inputs.encoding.log_volumes(block)
+        return scores
 
     def independent_score_samples(self, X: Any) -> np.ndarray:
         """``score_samples`` for the model to beat: independent columns, fitted to the same training data."""

@@ -41,13 +41,14 @@ class SlotInputs(TableInputs):
         for rows, block in blocks(table):
             self.encoding.check(block, rows.start, self.schema.names)
 
-    def cells(self, block: np.ndarray, dtype: torch.dtype) -> np.ndarray:
-        block = self.encoding.check(block, 0, self.schema.names)
+    def cells(self, block: np.ndarray, dtype: torch.dtype, first_row: int = 0) -> np.ndarray:
+        block = self.encoding.check(block, first_row, self.schema.names)
         return self.encoding.encode(block, np.float32 if dtype == torch.float32 else np.float64)
 
-    def slots(self, block: np.ndarray, dtype: torch.dtype) -> Tensor:
+    def slots(self, block: np.ndarray, dtype: torch.dtype, first_row: int = 0) -> Tensor:
         """With NaN for gaps."""
-        return self.layer.expand(torch.from_numpy(self.cells(block, dtype)))
+        cells = torch.from_numpy(self.cells(block, dtype, first_row))
+        return cells if self.layer.is_binary else self.layer.expand(cells)
 
     def encode(self, block: np.ndarray, dtype: torch.dtype) -> Tensor:
         slots = self.slots(block, dtype).numpy()

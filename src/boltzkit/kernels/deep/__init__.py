@@ -1,0 +1,1 @@
+"""CPU kernels that only deep belief networks and deep Boltzmann machines need."""

@@ -17,7 +17,7 @@ from torch import nn
 import boltzkit as bk
 from boltzkit import team
 from boltzkit.nets.examples import Examples
-from boltzkit.nets.losses import supervised
+from boltzkit.nets.losses import mismatch
 from boltzkit.nets.plan import Plan
 from boltzkit.nets.training import Training
 
@@ -38,7 +38,14 @@ def rbm(n_hidden, batch_size, gibbs_steps, n_updates):
 def network(build, shape, batch_size, n_updates):
     inputs, classes = torch.from_numpy(ROWS).view(-1, *shape), torch.arange(len(ROWS)) % 10
     examples = Examples(inputs.__getitem__, classes, np.arange(len(ROWS)))
-    training = Training(build(), examples, supervised(), Plan(n_updates, batch_size, 1e-3), 0, torch.device("cpu"))
+    training = Training(
+        build(),
+        examples,
+        lambda net, x, y, _: mismatch(net(x), y),
+        Plan(n_updates, batch_size, 1e-3),
+        0,
+        torch.device("cpu"),
+    )
     yield
     while not training.done:
         training.advance()

@@ -17,7 +17,7 @@ from boltzkit.cli.app import run
 from boltzkit.estimators.common import resumable
 from boltzkit.learning.fit import Fit
 from boltzkit.nets.examples import Examples
-from boltzkit.nets.losses import supervised
+from boltzkit.nets.losses import mismatch
 from boltzkit.nets.plan import Plan
 from boltzkit.nets.training import Training
 
@@ -38,7 +38,9 @@ def trained(normalises):
     torch.manual_seed(0)
     network = nn.Sequential(nn.BatchNorm1d(16) if normalises else nn.Identity(), nn.Linear(16, 4))
     examples = Examples(lambda rows: torch.from_numpy(ROWS[rows, :16]), torch.from_numpy(CLASSES[:301]), np.arange(301))
-    training = Training(network, examples, supervised(), Plan(20, 51, 0.1), 0, torch.device("cpu"))
+    training = Training(
+        network, examples, lambda net, x, y, _: mismatch(net(x), y), Plan(20, 51, 0.1), 0, torch.device("cpu")
+    )
 
     def descend(rate, _):
         """Adam's steps would hide a gradient of the wrong size."""

@@ -24,10 +24,6 @@ def mismatch(outputs: Tensor, targets: Tensor) -> Tensor:
     return nn.functional.cross_entropy(outputs.float(), targets)
 
 
-def supervised() -> Loss:
-    return lambda network, inputs, targets, _: mismatch(network(inputs), targets)
-
-
 def cross_entropy_by_hand(logits: np.ndarray, aims: np.ndarray) -> tuple[float, np.ndarray]:
     """The mean over rows, whose ``aims`` are probabilities, and its gradient."""
     shifted = np.array(logits.T, order="C")  # NumPy is slow along short rows

@@ -135,7 +135,7 @@ class SupervisedDBN(FeedForward):
 
     def _teach(self, job: Job) -> Iterator[Moment]:
         network = yield from self._pretrain(job)
-        yield from self._train(job, network, *self._lesson(job), stage="Fine-tuning")
+        yield from self._train(job, network, *self._lesson(job), stage="Fine-tuning", is_last=True)
 
     def _pretrain(self, job: Job) -> Generator[Moment, None, Unrolled]:
         def keep(rbms: list[RBM]) -> None:

@@ -15,6 +15,7 @@ import openpyxl
 import pandas as pd
 from openpyxl.cell import Cell, WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.styles.numbers import BUILTIN_FORMATS
 
 from boltzkit.io.dataset import Dataset
 from boltzkit.io.files import check_bytes, check_shape, writing
@@ -24,6 +25,8 @@ from boltzkit.io.sheet import Sheet
 from boltzkit.io.splitting import split
 
 MAX_ROWS, MAX_COLUMNS = 2**20, 2**14  # Excel's own
+# Chinese, Japanese, Korean and Thai Excel name their date formats by number alone, and openpyxl does not know those.
+BUILTIN_FORMATS.update(dict.fromkeys([*range(27, 37), *range(50, 59), *range(71, 82)], "yyyy-mm-dd"))
 
 
 @contextmanager

@@ -59,6 +59,7 @@ def workbook(file, **sheets):
 
 ENCODERS = {
     "a.npy": lambda array: saved(np.save, array),
+    "columns.npy": lambda array: saved(np.save, np.asfortranarray(array)),
     "a.npy.gz": lambda array: gzip.compress(saved(np.save, np.asfortranarray(array))),
     "a.npz": lambda array: saved(np.savez_compressed, array),
     "a.idx": idx,
@@ -92,6 +93,12 @@ def test_any_damage_is_survived_or_named(tmp_path_factory, name, data):
     except ValueError as error:
         outcome = name in str(error)
     assert outcome
+
+
+def test_an_array_beyond_what_a_header_is_believed(tmp_path, monkeypatch):
+    monkeypatch.setattr("boltzkit.io.arrays._BELIEVED_BYTES", 3)
+    monkeypatch.setattr("boltzkit.io.arrays._PIECE", 5)
+    assert read(tmp_path, "a.npz", saved(np.savez, PICTURES)).rows.tobytes() == PICTURES.tobytes()
 
 
 def test_npy_is_memory_mapped(tmp_path):
@@ -186,6 +193,18 @@ def test_filling_a_workbook_keeps_its_other_cells(tmp_path):
     book = openpyxl.load_workbook(target)
     assert list(book["Data"].values) == [*rows[:-1], ("12", 2.5, "=1+1")]
     assert (book["Data"]["C5"].data_type, book["Notes"]["A1"].value) == ("s", "hello")
+
+
+@pytest.mark.parametrize("format_number", [14, 31, 58, 81])  # of Western, Japanese, Chinese and Thai Excel
+def test_a_cell_with_a_date_format_is_a_date(format_number, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("when", "n"), (45292, 1)]:
+        book.active.append(row)
+    book.active["A2"].number_format = "mm-dd-yy"
+    with zipfile.ZipFile(io.BytesIO(saved(book.save))) as source, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b'numFmtId="14"', b'numFmtId="%d"' % format_number))
+    assert read_data(tmp_path / "a.xlsx").rows["when"].tolist() == [pd.Timestamp("2024-01-01")]
 
 
 def test_text_never_becomes_a_formula(tmp_path):

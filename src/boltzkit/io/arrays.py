@@ -15,40 +15,40 @@ from boltzkit.io.files import MAX_COLUMNS, check_bytes, format_of, is_compressed
 from boltzkit.io.options import ReadOptions
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_PIECE = 2**22
+_PIECE, _BELIEVED_BYTES = 2**18, 2**28
 
 
 def read_npy(path: Path, options: ReadOptions) -> Dataset:
     with reading(path) as stream:
         if is_compressed(path):
             return _as_rows(_read_npy(stream))
-        shape, _, dtype = _read_header(stream)
-        _check_length(path.stat().st_size - stream.tell(), math.prod(shape) * dtype.itemsize)
-    return _as_rows(np.load(path, mmap_mode="r", allow_pickle=False))
+        return _as_rows(_map_values(path, stream, *_read_header(stream)))
 
 
 def read_npz(path: Path, options: ReadOptions) -> Dataset:
     with zipfile.ZipFile(path) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-
-        def load(name: str, kinds: str = "biuf") -> np.ndarray:
-            with archive.open(f"{name}.npy") as stream:
-                return _read_npy(stream, kinds)
-
         if options.array is None and {"format", "shape", "data"} <= set(names):
-            return _read_sparse(path, {name: load(name, "biufSU") for name in names})
+            return _read_sparse(path, archive, names)
         name = options.array or (names[0] if len(names) == 1 else None)
         if name is None or name not in names:
             raise ValueError(f"Pass --array with one of the file's arrays: {', '.join(names) or 'it has none'}.")
-        return _as_rows(load(name))
+        with archive.open(f"{name}.npy") as stream:
+            return _as_rows(_read_npy(stream))
 
 
-def _read_sparse(path: Path, parts: dict[str, np.ndarray]) -> Dataset:
+def _read_sparse(path: Path, archive: zipfile.ZipFile, names: list[str]) -> Dataset:
     import scipy.sparse
 
-    if parts["shape"].shape != (2,):
-        raise ValueError("A sparse array must have two dimensions.")
-    n_rows, n_columns = parts["shape"].tolist()
+    for name in names:  # SciPy believes their headers
+        with archive.open(f"{name}.npy") as stream:
+            shape, _, dtype = _read_header(stream, "biufSU")
+            check_bytes(n_bytes := math.prod(shape) * dtype.itemsize)
+            _check_length(archive.getinfo(f"{name}.npy").file_size - stream.tell(), n_bytes)
+    with archive.open("shape.npy") as stream:
+        if (sides := _read_npy(stream)).shape != (2,):
+            raise ValueError("A sparse array must have two dimensions.")
+    n_rows, n_columns = sides.tolist()
     check_bytes(8 * n_rows)
     _check_width(n_columns)
     try:
@@ -66,7 +66,9 @@ def read_idx(path: Path, options: ReadOptions) -> Dataset:
         if zeros or code not in _IDX_TYPES:
             raise ValueError("The file does not begin as an IDX file does.")
         shape = tuple(_read_values(stream, (n_dimensions,), np.dtype(">u4")).tolist())
-        values = _read_values(stream, shape, np.dtype(_IDX_TYPES[code]))
+        check_bytes(math.prod(shape) * (dtype := np.dtype(_IDX_TYPES[code])).itemsize)
+        is_stream = is_compressed(path) or not path.is_file()
+        values = _read_values(stream, shape, dtype) if is_stream else _map_values(path, stream, shape, False, dtype)
     return _as_rows(values.astype(values.dtype.newbyteorder("="), copy=False))
 
 
@@ -84,19 +86,27 @@ def _read_header(stream: IO[bytes], kinds: str = "biuf") -> tuple[tuple[int, ...
     return shape, is_fortran, dtype
 
 
-def _read_npy(stream: IO[bytes], kinds: str = "biuf") -> np.ndarray:
-    shape, is_fortran, dtype = _read_header(stream, kinds)
+def _read_npy(stream: IO[bytes]) -> np.ndarray:
+    shape, is_fortran, dtype = _read_header(stream)
     return _read_values(stream, shape[::-1], dtype).T if is_fortran else _read_values(stream, shape, dtype)
 
 
 def _read_values(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Memory grows with what the file really holds, not with what its header claims."""
-    n_bytes, content = math.prod(shape) * dtype.itemsize, bytearray()
-    check_bytes(n_bytes)
-    while piece := stream.read(min(n_bytes - len(content), _PIECE)):
-        content += piece
-    _check_length(len(content), n_bytes)
-    return np.frombuffer(content, dtype).reshape(shape)
+    check_bytes(n_bytes := math.prod(shape) * dtype.itemsize)
+    content, size = np.empty(min(n_bytes, _BELIEVED_BYTES), np.uint8), 0
+    while piece := stream.read(min(n_bytes - size, _PIECE)):
+        if size + len(piece) > len(content):
+            content.resize(min(2 * (size + len(piece)), n_bytes), refcheck=False)
+        content[size : size + len(piece)] = np.frombuffer(piece, np.uint8)
+        size += len(piece)
+    _check_length(size, n_bytes)
+    return content.view(dtype).reshape(shape)
+
+
+def _map_values(path: Path, stream: IO[bytes], shape: tuple[int, ...], is_fortran: bool, dtype: np.dtype) -> np.ndarray:
+    _check_length(path.stat().st_size - stream.tell(), math.prod(shape) * dtype.itemsize)
+    return np.memmap(stream, dtype, "r", stream.tell(), shape, "F" if is_fortran else "C")
 
 
 def _check_length(found: int, claimed: int) -> None:

@@ -19,9 +19,10 @@ FORMATS = ("gset", "edges", "qubo", "coo")
 MAX_VARIABLES = 10_000_000
 MAX_BYTES = 2**30  # after decompression
 
-_COMMENT = re.compile(r"[#%].*|^[ \t]*[cC]\b.*", re.MULTILINE)
+_COMMENTS = {r"#.*": "", r"%.*": "", r"\n[ \t]*[cC]\b.*": "\n"}  # apart, each is found by its first character
 _VARTYPE = re.compile(r"#.*?vartype[ \t]*[:=][ \t]*(\w+)", re.IGNORECASE)
 _PLAIN = str.maketrans(',;"\N{NO-BREAK SPACE}\N{MINUS SIGN}', "    -")
+_LINE_ENDS = dict.fromkeys(map(ord, "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"), "\n")
 _COLUMN_NAMES = re.compile(r"\s*[a-z]\w*\s+[a-z]\w*(\s+(w|weights?|value|bias|cost))?\s*", re.IGNORECASE)
 _PIECE = 2**20
 _LARGEST_LABEL = 2**53 - 1  # read as float64
@@ -48,19 +49,20 @@ class ProblemFile(NamedTuple):
 
 
 class _Lines(NamedTuple):
-    """The lines that hold data, their numbers in the file, and the file's whole text."""
+    """The lines that hold data, from number ``first`` of them on, and the file's whole text."""
 
     texts: list[str]
-    numbers: list[int]
+    first: int
     source: str
 
     def error(self, index: int, complaint: str) -> ValueError:
-        number = self.numbers[index]
+        numbers = [number for number, row in enumerate(_plain_rows(self.source), 1) if row.strip()]
+        number = numbers[self.first + index]
         written = self.source.split("\n", number)[number - 1]
         return ValueError(f"line {number} ({written.strip()[:60]!r}): {complaint}")
 
     def body(self) -> "_Lines":
-        return _Lines(self.texts[1:], self.numbers[1:], self.source)
+        return _Lines(self.texts[1:], self.first + 1, self.source)
 
 
 def read_problem(path: str | Path, format: str | None = None, vartype: str | None = None) -> ProblemFile:
@@ -99,14 +101,20 @@ def _text(path: Path) -> str:
     text = content.decode(json.detect_encoding(content), errors="replace")  # only comments can be anything but ASCII
     if "\0" in text:
         raise ValueError("is not a text file; a compressed file's name must end in .gz, .bz2 or .xz")
-    return "\n".join(text.splitlines())
+    return text.replace("\r\n", "\n").translate(_LINE_ENDS)
+
+
+def _plain_rows(text: str) -> list[str]:
+    """Each line without its comment, and with spaces between its fields."""
+    text = "\n" + text
+    for comment, rest in _COMMENTS.items():
+        text = re.sub(comment, rest, text)
+    return text.translate(_PLAIN).split("\n")[1:]
 
 
 def _parse(text: str, format: str | None, vartype: str | None) -> ProblemFile:
-    rows = _COMMENT.sub("", text).translate(_PLAIN).split("\n")
-    numbers = [number for number, row in enumerate(rows, 1) if row.strip()]
-    lines = _Lines([rows[number - 1] for number in numbers], numbers, text)
-    if numbers and _COLUMN_NAMES.fullmatch(lines.texts[0]):
+    lines = _Lines(list(filter(str.strip, _plain_rows(text))), 0, text)
+    if lines.texts and _COLUMN_NAMES.fullmatch(lines.texts[0]):
         lines = lines.body()
     vartypes = {name.upper() for name in [*_VARTYPE.findall(text), vartype] if name}
     if not lines.texts and not vartypes:
@@ -152,14 +160,16 @@ def _table(lines: _Lines, lowest: int, highest: int, weights_optional: bool = Fa
         table = np.loadtxt(lines.texts, ndmin=2, comments=None) if lines.texts else np.empty((0, width))
     except ValueError:
         table = np.array([_numbers(text, width) for text in lines.texts])
-    malformed = ~np.isfinite(table).all(axis=1) | (table.shape[1] != width)
+    malformed = ~np.isfinite(table) | (table.shape[1] != width)
     if malformed.any():
         layout = "'i j'" if width == 2 else "'i j value', with a finite value written like -1.5"
-        raise lines.error(int(malformed.argmax()), f"expected {layout}")
-    pairs = table[:, :2]
-    outside = ((pairs < lowest) | (pairs > highest) | (pairs != np.rint(pairs))).any(axis=1)
+        raise lines.error(int(malformed.any(axis=1).argmax()), f"expected {layout}")
+    pairs = np.asfortranarray(table[:, :2])
+    outside = (pairs < lowest) | (pairs > highest) | (pairs != np.rint(pairs))
     if outside.any():
-        raise lines.error(int(outside.argmax()), f"variables must be whole numbers from {lowest} to {highest}")
+        raise lines.error(
+            int(outside.any(axis=1).argmax()), f"variables must be whole numbers from {lowest} to {highest}"
+        )
     return pairs.astype(np.int64), table[:, 2] if width == 3 else np.ones(len(table))
 
 
@@ -219,7 +229,7 @@ def _problem(format: str, labels: np.ndarray, pairs: np.ndarray, values: np.ndar
     linear = np.zeros(len(labels))
     if not is_cut:
         np.add.at(linear, pairs[~apart, 0], values[~apart])
-    pairs, values = np.sort(pairs[apart], axis=1), values[apart]
-    order = np.lexsort(pairs.T)  # dimod inserts into sorted rows, which is slow in any other order
-    bqm = dimod.BinaryQuadraticModel.from_numpy_vectors(linear, (*pairs[order].T, values[order]), 0.0, vartype)
+    low, high, values = np.minimum(*pairs.T)[apart], np.maximum(*pairs.T)[apart], values[apart]
+    order = np.argsort(high * len(labels) + low, kind="stable")  # dimod's rows are sorted, and slow in any other order
+    bqm = dimod.BinaryQuadraticModel.from_numpy_vectors(linear, (low[order], high[order], values[order]), 0.0, vartype)
     return ProblemFile(bqm, labels, format, float(values.sum()) if is_cut else None)

@@ -1,6 +1,7 @@
 """A folder of pictures for each class."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,21 @@ def is_folder(X: Any) -> bool:
 def list_pictures(folder: str | os.PathLike[str]) -> tuple[list[Path], list[str | None]]:
     """The pictures at any depth, sorted by path, and the subfolder of each: None for those beside the subfolders."""
     root = Path(folder).expanduser()
-    found = (path for entry in root.iterdir() for path in (entry.rglob("*") if entry.is_dir() else [entry]))
-    names = sorted(path.relative_to(root).parts for path in found if path.suffix.lower() in PICTURE_SUFFIXES)
-    names = [parts for parts in names if not any(part.startswith((".", "__MACOSX", "@eaDir")) for part in parts)]
-    if not (names := [parts for parts in names if not root.joinpath(*parts).is_dir()]):
+    if not (found := list(_pictures_below(root, None))):
         raise ValueError(f"{folder} holds no pictures.")
-    return [root.joinpath(*parts) for parts in names], [parts[0] if len(parts) > 1 else None for parts in names]
+    return [path for path, _ in found], [label for _, label in found]
+
+
+def _pictures_below(folder: Path, label: str | None) -> Iterator[tuple[Path, str | None]]:
+    """A class's folder may be a link. Links to folders further down are not followed, because they can form a loop."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith((".", "__MACOSX", "@eaDir")):
+            continue
+        if not entry.is_dir():
+            if entry.name.lower().endswith(PICTURE_SUFFIXES):
+                yield folder / entry.name, label
+        elif label is None or not entry.is_symlink():
+            yield from _pictures_below(folder / entry.name, label or entry.name)
 
 
 def with_labels(X: Any, y: Any) -> tuple[Any, Any]:

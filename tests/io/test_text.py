@@ -186,6 +186,11 @@ def test_limits(read, monkeypatch):
         read(CLEAN)
 
 
+def test_standard_input_of_many_blocks(monkeypatch, small_blocks):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"n;x\n" + b"1;2,5\n" * 99)))
+    assert read_data(files.STANDARD_STREAM).rows.to_dict("list") == {"n": [1] * 99, "x": [2.5] * 99}
+
+
 def test_a_cut_archive_is_not_a_shorter_table(read):
     with pytest.raises(ValueError, match="cut short"):
         read(gzip.compress(CLEAN.encode())[:-10], "table.csv.gz")
@@ -283,6 +288,11 @@ def test_splitting_in_blocks_agrees_with_the_csv_module(content, block_size, dia
     except csv.Error:
         expected = None
     assert found == expected
+
+
+def test_long_cells_and_unusual_spaces(read):
+    rows = read('n,note\n1,X\n\xa0,\u2003\n2,"\xa0a ""b"" "\n3, X\n'.replace("X", "é" * 99)).rows
+    assert rows.to_dict("list") == {"n": [1, 2, 3], "note": ["é" * 99, 'a "b"', "é" * 99]}
 
 
 def test_cells_with_the_same_hash_stay_apart(read, monkeypatch):

@@ -25,7 +25,7 @@ _READERS = {
     "npz": "arrays.read_npz",
     "idx": "arrays.read_idx",
 }
-_TABLE_WRITERS = {"text": "text.write_text", "parquet": "parquet.write_parquet", "xlsx": "excel.write_excel"}
+_TABLE_WRITERS = {"text": "text_writing.write_text", "parquet": "parquet.write_parquet", "xlsx": "excel.write_excel"}
 
 
 def _function(name: str) -> Any:

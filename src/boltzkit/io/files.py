@@ -50,6 +50,10 @@ def format_of(path: Path) -> str:
     return name
 
 
+def separator_for(path: Path) -> str:
+    return "\t" if suffix_of(path) in (".tsv", ".tab") else ","
+
+
 def is_data_name(path: Path) -> bool:
     return is_compressed(path) or suffix_of(path) in (".csv", ".tsv", ".txt", *_FORMATS)
 

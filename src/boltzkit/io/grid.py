@@ -11,11 +11,13 @@ LINE_FEED, RETURN, SPACE, QUOTE = b'\n\r "'
 SHORT = 64  # bytes. Cells up to this size are compared as a few integers, without a string being made of each.
 _FIRST_BYTES = (np.tri(SHORT + 1, SHORT, -1, np.uint8) * 255).view(np.uint64)  # row n masks the first n
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_IS_VISIBLE = np.array([QUOTE < code < 128 for code in range(256)])  # other bytes may be part of a space, or a quote
 _GLANCE = 2**12  # cells
+_Factors = tuple[np.ndarray, np.ndarray, np.ndarray]  # as ``_factorize`` gives them, and the texts
 
 
 class Grid:
-    """A line feed, UTF-8 text, and where its cells are. Cell k lies between ``ends[k]`` and ``ends[k + 1]``.
+    """UTF-8 text that starts with an extra line feed. Cell k lies between ``ends[k]`` and ``ends[k + 1]``.
 
     Row i starts with cell ``firsts[i]``, and has ``lengths[i]`` cells. Those beyond count as empty.
     """
@@ -38,17 +40,18 @@ class Grid:
     def distinct(self, rows: np.ndarray, columns: Any) -> tuple[np.ndarray, np.ndarray]:
         """Texts without quotes or spaces around them, and each cell's position among them. Texts may repeat."""
         starts, stops = (bounds.ravel() for bounds in self._spans(rows, columns))
-        positions, texts = self._factorize_short(starts, stops - starts) or self._factorize_long(starts, stops)
-        texts = np.strings.lstrip(texts, " ") if self.drops_padding else texts
-        if (is_quoted := np.strings.startswith(texts, '"')).any():
-            texts[is_quoted] = [text[1:-1].replace('""', '"') for text in texts[is_quoted].tolist()]
-        return np.strings.strip(texts), positions
+        sizes = stops - starts
+        positions, examples, texts = self._factorize_short(starts, sizes) or self._factorize_long(starts, stops)
+        is_tidy = _IS_VISIBLE[self.codes[starts[examples]]] & _IS_VISIBLE[self.codes[stops[examples] - 1]]
+        if len(untidy := np.flatnonzero(~is_tidy & (sizes[examples] > 0))):
+            texts[untidy] = list(map(self._tidied, texts[untidy].tolist()))
+        return texts, positions
 
     def is_filled(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A matrix. The byte in the middle settles most cells."""
         starts, stops = self._spans(rows[:, None], columns)
-        middle, filled = self.codes.take((starts + stops) >> 1), stops > starts
-        if (is_unsure := filled & ((middle <= QUOTE) | (middle > 127))).any():
+        filled = stops > starts
+        if (is_unsure := filled & ~_IS_VISIBLE.take(self.codes.take((starts + stops) >> 1))).any():
             unsure = np.nonzero(is_unsure)
             texts, positions = self.distinct(rows[unsure[0]], columns[unsure[1]])
             filled[unsure] = (texts != "")[positions]
@@ -104,7 +107,11 @@ class Grid:
         starts = self._ends.take(cells, mode="clip") + 1
         return np.where(columns < self.lengths.take(rows), starts, stops), stops
 
-    def _factorize_short(self, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    def _tidied(self, text: str) -> str:
+        text = text.lstrip(" ") if self.drops_padding else text
+        return (text[1:-1].replace('""', '"') if text.startswith('"') else text).strip()
+
+    def _factorize_short(self, starts: np.ndarray, sizes: np.ndarray) -> _Factors | None:
         """None if a cell is long, or if two have the same hash."""
         width = -(-int(sizes.max(initial=1)) // 8) * 8
         if width > SHORT:
@@ -115,18 +122,22 @@ class Grid:
         keys = words[:, 0]
         for word in words.T[1:]:
             keys = (keys ^ keys >> np.uint64(29)) * _MIXER + word
-        positions, found = pd.factorize(keys, size_hint=_GLANCE // 8)
-        if width > 8:
-            examples = np.empty(len(found), np.intp)
-            examples[positions] = np.arange(len(positions))
-            found = words.take(examples, axis=0)
-            if not np.array_equal(found.take(positions, axis=0), words):
-                return None
-        return positions, found.view(f"S{width}").ravel().astype(TEXT)
+        positions, examples = _factorize(keys)
+        found = words.take(examples, axis=0)
+        if width > 8 and not np.array_equal(found.take(positions, axis=0), words):
+            return None
+        return positions, examples, found.view(f"S{width}").ravel().astype(TEXT)
 
-    def _factorize_long(self, starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        cells = [
-            str(self._content[start:stop], "utf-8") for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
-        ]
-        positions, texts = pd.factorize(np.array(cells, object))
-        return positions, texts.astype(TEXT)
+    def _factorize_long(self, starts: np.ndarray, stops: np.ndarray) -> _Factors:
+        spans = zip(starts.tolist(), stops.tolist(), strict=True)
+        cells = np.array([str(self._content[start:stop], "utf-8") for start, stop in spans], object)
+        positions, examples = _factorize(cells)
+        return positions, examples, cells[examples].astype(TEXT)
+
+
+def _factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each key's position among the distinct ones, and where each of those occurs."""
+    positions, distinct = pd.factorize(keys, size_hint=_GLANCE // 8)
+    examples = np.empty(len(distinct), np.intp)
+    examples[positions] = np.arange(len(positions))
+    return positions, examples

@@ -45,7 +45,10 @@ def read_plain_numbers(
     mark = options.decimal or next(filter(shown.get, shown), usual_decimal)
     others = set(".,") - {mark}
     columns = np.array([column for column, cells in samples.items() if others.isdisjoint("".join(cells))], int)
-    values = _read(grid, rows, columns, options, mark or _NO_MARK) if len(columns) else {}
+    try:
+        values = _read(grid, rows, columns, options, mark or _NO_MARK) if len(columns) else {}
+    except (pd.errors.ParserError, OverflowError):
+        values = {}
     if not (values and mark):
         return PlainNumbers(values)
     return PlainNumbers(values, mark, bool(options.decimal or shown[mark] & values.keys()))

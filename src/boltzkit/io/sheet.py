@@ -97,7 +97,7 @@ class Sheet:
 
     def _convert(self, plain: PlainNumbers, usual_decimal: str | None) -> tuple[dict, dict[str, Spelling]]:
         options, spellings, notes = self._options, {}, []
-        marks, ambiguous = {plain.mark} if plain.is_certain else set(), []
+        marks, ambiguous = {plain.mark} if plain.mark and plain.is_certain else set(), []
         pairs = zip(self.layout.names, self.layout.columns.tolist(), strict=True)
         values = {name: plain.values.get(index) for name, index in pairs}
         others = [position for position, found in enumerate(values.values()) if found is None]

@@ -7,6 +7,7 @@ is. So the ends of the cells are found here, a block at a time, and no cell is c
 import csv
 import io
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import IO
 
@@ -31,7 +32,8 @@ def read_lines(text: IO[str], n_characters: int = 0) -> str:
 
 def split(head: str, text: IO[str], separator: str, drops_padding: bool, likely_bytes: int = 0) -> Grid:
     """``head`` is the lines that were already taken from ``text``."""
-    blocks = chain([head + read_lines(text, _BLOCK_CHARACTERS)], iter(lambda: read_lines(text, _BLOCK_CHARACTERS), ""))
+    read_block = partial(read_lines, text, _BLOCK_CHARACTERS)
+    blocks: Iterable[str] = chain([head + read_block()], iter(read_block, ""))
     if not separator.isascii():
         blocks, separator, drops_padding = with_separator(blocks, separator, drops_padding, ",", "\r\n"), ",", False
     codes, ends, row_ends = np.zeros(likely_bytes + 2 * SHORT, np.uint8), [np.array([0], np.int32)], [np.array([0])]
@@ -41,7 +43,8 @@ def split(head: str, text: IO[str], separator: str, drops_padding: bool, likely_
         found, is_open, stray = _cell_ends(data, ord(separator), drops_padding, is_open)
         last_cells = np.flatnonzero(np.frombuffer(data, np.uint8)[found] != ord(separator))
         if stray is not None:
-            raise _bad_quote(n_rows + np.searchsorted(found[last_cells], stray), f"{separator!r} expected after '\"'")
+            n_rows += int(np.searchsorted(found[last_cells], stray))
+            raise _bad_quote(n_rows, f"'{separator}' expected after '\"'")
         width = max(width, np.diff(last_cells, prepend=row_ends[-1][-1] - n_cells - 1).max(initial=0))
         ends.append((found + size).astype(np.int32 if size + len(data) < 2**30 else np.int64))
         if len(last_cells):
@@ -65,18 +68,16 @@ def _bad_quote(n_rows_above: int, cause: object) -> ValueError:
 def _cell_ends(data: bytes, separator: int, drops_padding: bool, is_open: bool) -> tuple[np.ndarray, bool, int | None]:
     """Also whether a quoted cell is open at the end, and where one is first followed by more text."""
     codes, stray = np.frombuffer(data, np.uint8), None
-    is_end = (codes == separator) | (codes == LINE_FEED)
+    is_end = ends = (codes == separator) | (codes == LINE_FEED)
     if RETURN in data:
-        is_end |= codes == RETURN
-    ends = is_end.copy()
-    if RETURN in data:
+        is_end = ends | (codes == RETURN)
+        ends = is_end.copy()
         ends[:-1] &= (codes[:-1] != RETURN) | (codes[1:] != LINE_FEED)
     if drops_padding and separator == SPACE:
-        ends &= (codes != SPACE) | ~np.roll(is_end, 1)
+        ends = ends & ((codes != SPACE) | ~np.roll(is_end, 1))
     if is_open or QUOTE in data:
         is_quoted, stray = _quoted(codes, is_end, drops_padding and separator != SPACE, is_open)
-        ends &= ~is_quoted
-        is_open = bool(is_quoted[-1])
+        ends, is_open = ends & ~is_quoted, bool(is_quoted[-1])
     return np.flatnonzero(ends), is_open, stray
 
 

@@ -1,7 +1,6 @@
 """CSV and its kin."""
 
 import codecs
-import csv
 import io
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,10 +11,8 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from boltzkit.io.database import export, literal, register, session
 from boltzkit.io.dataset import Dataset
-from boltzkit.io.files import MAX_BYTES, STANDARD_STREAM, reading, suffix_of, writing
-from boltzkit.io.frames import has_names
+from boltzkit.io.files import MAX_BYTES, STANDARD_STREAM, reading, separator_for, suffix_of, writing
 from boltzkit.io.options import ReadOptions
 from boltzkit.io.sheet import Sheet
 from boltzkit.io.sniffing import sniff_separator
@@ -67,13 +64,9 @@ def _read_sheet(text: IO[str], options: ReadOptions, n_bytes: int) -> tuple[Shee
     return sheet, _Dialect(separator, line_end, options.encoding or "utf-8", prefix)
 
 
-def _separator_for(path: Path) -> str:
-    return "\t" if suffix_of(path) in (".tsv", ".tab") else ","
-
-
 def _write_filled(sheet: Sheet, dialect: _Dialect, source_suffix: str, filled: Any, path: Path) -> None:
     if path != STANDARD_STREAM and suffix_of(path) != source_suffix:
-        dialect = replace(dialect, separator=_separator_for(path))
+        dialect = replace(dialect, separator=separator_for(path))
     grid, changes = sheet.grid, [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, object))]
     for rows, column, spelling, values in sheet.filled_cells(filled):
         positions, distinct = pd.factorize(values)
@@ -89,14 +82,3 @@ def _write_filled(sheet: Sheet, dialect: _Dialect, source_suffix: str, filled: A
 def _cell(text: str, separator: str) -> bytes:
     needs_quotes = separator in text or '"' in text or "\n" in text or "\r" in text
     return ('"{}"'.format(text.replace('"', '""')) if needs_quotes else text).encode()
-
-
-def write_text(rows: Any, path: Path) -> None:
-    """With a header only if the columns have names."""
-    separator, header = _separator_for(path), io.StringIO()
-    if has_names(rows):
-        csv.writer(header, delimiter=separator, lineterminator="\n").writerow(rows.columns)
-    with session() as connection:
-        query = f"SELECT {', '.join(register(connection, rows, whole_floats_as_integers=True))} FROM result"
-        options = f"FORMAT csv, HEADER false, DELIMITER {literal(separator)}"
-        export(connection, query, options, path, prefix=header.getvalue().encode())

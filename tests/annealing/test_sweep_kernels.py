@@ -1,4 +1,4 @@
-"""Both kernels against the plain reference, flip for flip."""
+"""The kernels against the plain reference, flip for flip."""
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from boltzkit.kernels.cpu import sweep_rules
 from boltzkit.kernels.cpu.graph_bits import LANES
 from boltzkit.kernels.cpu.sweep_chain import sweep_chains
 from boltzkit.kernels.cpu.sweep_lanes import sweep_lanes
+from boltzkit.kernels.cpu.sweep_tiles import sweep_tiles
 from boltzkit.kernels.reference.sweep import sweep
 from boltzkit.kernels.streams import derive
 from boltzkit.models.graph import Graph, Topology
@@ -72,21 +73,67 @@ def test_kernels_match_the_reference(acceptance, order, n_chains, density, draw,
     sweeper = Sweeper(graph, acceptance, order, threshold=0.3)
     plan = sweeper.planner.plan(n_chains, len(betas), beta)
     assert (plan.kernel, plan.arrays[2].dtype) == (kernel, dtype)
-    states = random_states(n_chains, n_units, 1)
-    clamped = np.random.default_rng(2).random(states.shape) < 0.2
-    expected, weights = states.copy(), np.zeros((n_units, n_units))
+    clamped = np.random.default_rng(2).random((n_chains, n_units)) < 0.2
+    assert_as_reference(sweeper, acceptance, betas, key, clamped, range(n_chains))
+
+
+def assert_as_reference(sweeper, acceptance, betas, key, clamped, chains):
+    graph, n_chains, n_units = sweeper.graph, max(chains) + 1, sweeper.graph.n_units
+    plan, states = sweeper.planner.plan(n_chains, len(betas), max(betas)), random_states(n_chains, n_units, 1)
+    start, expected, weights = states.copy(), states.copy(), np.zeros((n_units, n_units))
     weights[tuple(graph.edges.T)] = graph.couplings
 
-    sweeper.run(states, betas, key, clamped)
+    moved = sweeper.run(states, betas, key, clamped)
 
-    for chain in range(n_chains):
-        for step, step_beta in enumerate(betas):
-            in_lanes = kernel is sweep_lanes
-            sweep_key = derive(key, 0, step) if in_lanes else derive(key, 0, chain, step)
-            positions = range(chain, LANES * n_units, LANES) if in_lanes else range(n_units)
-            noise, visits = noise_at(acceptance, sweep_key, positions), visits_of(order, n_units, sweep_key)
-            sweep(weights + weights.T, graph.biases, expected[chain], clamped[chain], step_beta, visits, noise)
-    np.testing.assert_array_equal(states, expected)
+    for chain in chains:
+        (group, place), held = divmod(chain, plan.group_size), np.broadcast_to(clamped, states.shape)[chain]
+        first, in_lanes = place // LANES * LANES * n_units + place % LANES, plan.kernel is not sweep_chains
+        for step, beta in enumerate(betas):
+            sweep_key = derive(key, group, step) if in_lanes else derive(key, group, place, step)
+            positions = range(first, first + LANES * n_units, LANES) if in_lanes else range(n_units)
+            noise, visits = noise_at(acceptance, sweep_key, positions), visits_of(sweeper.order, n_units, sweep_key)
+            sweep(weights + weights.T, graph.biases, expected[chain], held, beta, visits, noise)
+    np.testing.assert_array_equal(states[chains], expected[chains])
+    assert moved[(states != start).any(axis=1)].all()
+
+
+@pytest.mark.parametrize(
+    ("acceptance", "n_units", "n_chains", "clamps"),
+    [
+        ("gibbs", 70, 60, "own"),
+        ("damped", 96, 300, "shared"),
+        ("threshold", 65, 257, "own"),
+        ("gibbs", 129, 40, "no"),
+    ],
+)
+def test_tiles_match_the_reference(acceptance, n_units, n_chains, clamps):
+    sweeper = Sweeper(random_graph(n_units, 0, spin=False, density=1.0), acceptance, threshold=0.3)
+    assert sweeper.planner.plan(n_chains, 2, 0.3).kernel is sweep_tiles
+    own = np.random.default_rng(2).random((n_chains, n_units)) < 0.2
+    clamped = {"own": own, "shared": np.arange(n_units) < 40, "no": np.zeros(n_units, bool)}[clamps]
+    assert_as_reference(sweeper, acceptance, [0.15, 0.3], 5, clamped, [*range(n_chains - 1, -1, -23)])
+
+
+def test_large_whole_inputs_are_summed_exactly_in_single_precision():
+    graph = random_graph(70, 0, spin=False, density=1.0, draw=integers(20_000))
+    sweeper, states = Sweeper(graph), random_states(LANES, 70, 0)
+    assert sweeper.planner.plan(LANES, 100, np.inf).kernel is sweep_tiles
+    alone = states.copy()
+    sweeper.descend(states, 100)
+    for row in alone:
+        sweeper.descend(row[None], 100)
+    np.testing.assert_array_equal(states, alone)
+    assert graph.flip_costs(states).min() >= 0
+
+
+@pytest.mark.parametrize("draw", [None, integers(3)])
+def test_new_biases_give_the_flips_of_a_new_graph(draw):
+    graph, biases = random_graph(70, 0, spin=False, density=1.0, draw=draw), np.linspace(-3, 3, 70)
+    reused, fresh, sweeper = random_states(LANES, 70, 0), random_states(LANES, 70, 0), Sweeper(graph)
+    sweeper.run(reused.copy(), [0.3], 0)
+    sweeper.with_biases(biases).run(reused, [0.3], 0)
+    Sweeper(Graph(graph.topology, graph.couplings, biases, spin=False)).run(fresh, [0.3], 0)
+    np.testing.assert_array_equal(reused, fresh)
 
 
 def test_a_chance_below_the_resolution_of_the_table_is_still_taken():

@@ -17,6 +17,7 @@ from boltzkit.learning.coordinates import Coordinates
 from boltzkit.learning.objectives import Likelihood, PseudoLikelihood
 from boltzkit.learning.patterns import Patterns
 from boltzkit.learning.two_phase import Sampling, TwoPhase
+from boltzkit.models.bit_rows import as_words, distinct_rows, nearest_columns
 from boltzkit.models.graph import Graph, Topology
 from boltzkit.models.pairs import Pairs
 from boltzkit.sampling.darts import Darts
@@ -170,6 +171,47 @@ def test_estimates_for_rows_are_close_and_do_not_depend_on_the_batch(graph):
 def test_importance_sampling_knows_when_to_be_trusted():
     couplings = np.array([0.1, 1.6])[:, None, None] * (1 - np.eye(10))
     assert importance_sums(couplings, -couplings.sum(axis=2) / 2, key=0)[2].tolist() == [True, False]
+
+
+@pytest.mark.parametrize("n_free", [3, 64, 100])
+def test_importance_sampling_of_many_units_in_separate_pairs(n_free):
+    graph = random_machine(2, 0)
+    exact, nothing = Enumerated.of_graph(graph), np.full((1, 2), -1, np.int8)
+    n_pairs, lone = divmod(n_free, 2)
+    couplings = np.pad(np.kron(np.eye(n_pairs), (1 - np.eye(2)) * graph.couplings[0]), (0, lone))
+    fields = np.pad(np.tile(graph.biases, n_pairs), (0, lone))
+    log_sums, means, _ = importance_sums(couplings[None], fields[None], key=0)
+    assert log_sums[0] == pytest.approx(n_pairs * exact.log_partition + lone * np.log(2), abs=0.15)
+    assert_allclose(means[0, : 2 * n_pairs], np.tile(exact.means(nothing)[0], n_pairs), atol=0.02)
+
+
+@quick
+@given(st.integers(1, 1100), st.integers(0, 70), st.sampled_from([0.02, 0.5]), seeds)
+def test_rows_of_bits_are_grouped_matched_and_counted(n_rows, n_units, share, seed):
+    rows = np.random.default_rng(seed).random((n_rows, n_units)) < share
+    firsts, groups = distinct_rows(rows)
+    texts = [row.tobytes() for row in rows]
+    assert [texts[first] for first in firsts] == list(dict.fromkeys(texts))
+    assert (rows[firsts][groups] == rows).all()
+    nearest, anchors = np.empty(n_rows, np.intp), rows[:9]
+    nearest_columns(as_words(rows), as_words(anchors).T.copy(), nearest)
+    assert (nearest == (rows[:, None] != anchors).sum(axis=2).argmin(axis=1)).all()
+    if n_units:
+        pairs = Pairs(Topology.complete(n_units))
+        assert (pairs.counts(rows) == pairs.statistics(rows.astype(float), np.ones(n_rows))).all()
+
+
+@pytest.mark.parametrize(("coupling", "n_sweeps"), [(0.5, 4), (7.0, 32)], ids=["loose", "with wide domains"])
+def test_learning_sweeps_less_only_where_chains_mix_quickly(coupling, n_sweeps, monkeypatch):
+    patterns, line = Patterns.of(random_cells(500, 80, 0.0, 0), np.ones(500), 500, 0, False), np.arange(79)
+    coordinates, lengths = Coordinates(Pairs(Topology(80, np.c_[line, line + 1])), patterns, 0.0), []
+    learner = TwoPhase(coordinates, patterns, Sampling(256, 32, False, 0.0, may_hurry=True), key=0)
+    vector = np.r_[np.full(79, coupling), np.zeros(80)]
+    state = learner.first_state(vector)
+    Sweeper(coordinates.graph(vector)).run(state["negative"][0], np.ones(300), 0)
+    monkeypatch.setattr(learner, "_settle", lambda *arguments: lengths.append(arguments[4]) or arguments[1])
+    learner.update(state, 0.0)
+    assert lengths == [n_sweeps]
 
 
 def test_shortcuts_for_quiet_dense_graphs_change_no_result():

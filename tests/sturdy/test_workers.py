@@ -9,7 +9,7 @@ import threadpoolctl
 import torch
 from sturdy.zoo import CASES, answers, data_for, fit_and_answer, fitted
 
-from boltzkit.models.pairs import serial_blas
+from boltzkit.kernels.blas import serial_blas
 
 NAMES = [*CASES, "Annealer"]
 

@@ -1,6 +1,7 @@
 """Annealed importance sampling on a graph of 0/1 units, between independent units and the graph itself."""
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -67,12 +68,19 @@ class Bridge:
 
     def _cross(self, states: np.ndarray, betas: np.ndarray, key: int) -> np.ndarray:
         graph, estimates = self._graph, np.full(len(states), self._log_partition)
-        energies = rough_energies(graph)
+        sweeper, nothing = Sweeper(graph, device=self._device), np.zeros(graph.n_units, bool)
+        gaps = rough_energies(Graph(graph.topology, graph.couplings, graph.biases - self._biases, spin=False))
+
+        def energies(beta: float, states: np.ndarray) -> np.ndarray:
+            return beta * gaps(states) - states @ self._biases
+
         for step, (before, beta) in enumerate(pairwise(betas), 1):
-            estimates -= abs(beta - before) * (energies(states) + states @ self._biases)
-            biases = beta * graph.biases + (1 - beta) * self._biases
-            between = Graph(graph.topology, beta * graph.couplings, biases, spin=False)
+            estimates -= abs(beta - before) * gaps(states)
+            if not beta:
+                break
             if step % _DART_PERIOD == 0 and len(self._anchors) > 1:
-                Darts(between, self._anchors, np.zeros(graph.n_units, bool)).throw(states, derive(key, 1, step))
-            Sweeper(between, device=self._device).run(states, [1.0], derive(key, 2, step))
+                Darts(partial(energies, beta), self._anchors, nothing).throw(states, derive(key, 1, step))
+            # With these biases, the graph's own couplings at this beta make the model in between.
+            between = sweeper.with_biases(graph.biases + (1 / beta - 1) * self._biases)
+            between.run(states, [beta], derive(key, 2, step))
         return estimates

@@ -9,11 +9,12 @@ from scipy.special import expit, logsumexp
 
 from boltzkit.evaluation import graph_importance
 from boltzkit.evaluation.graph_annealing import Bridge
-from boltzkit.evaluation.graph_sums import MOST_TERMS, ExactSums, Plan
+from boltzkit.evaluation.graph_sums import MOST_TERMS, ExactSums, Plan, entries
 from boltzkit.evaluation.partition import LogPartition
 from boltzkit.kernels.streams import derive, generator
+from boltzkit.models.bit_rows import distinct_rows
 from boltzkit.models.graph import Graph, Topology
-from boltzkit.models.pairs import FREE, Pairs, distinct_cells, distinct_rows, in_parallel, slices
+from boltzkit.models.pairs import FREE, Pairs, in_parallel, slices
 from boltzkit.sampling.annealing import anneal
 from boltzkit.sampling.darts import Darts, cooling_to_one, find_anchors, minima
 from boltzkit.sampling.quiet import sweeper_for
@@ -85,63 +86,70 @@ class GraphEquilibrium:
 
     def log_masses(self, cells: np.ndarray) -> np.ndarray:
         """For each row, the logarithm of the sum of exp(-E) over its free units."""
-        if not (cells == FREE).any():
-            return -self.graph.energies(cells == 1)
-        return self._posterior(cells, wants_masses=True)[0]
+        log_sums = self._posterior(cells, None)[0] if (cells == FREE).any() else 0.0
+        return log_sums - self.graph.energies(cells == 1)
 
     def log_probabilities(self, cells: np.ndarray) -> np.ndarray:
         """Of the known cells of each row."""
         known, scores = (cells != FREE).any(axis=1), np.zeros(len(cells))
-        scores[known] = self.log_masses(cells[known]) - self.log_partition.value
+        scores[known] = self.log_masses(cells.compress(known, axis=0)) - self.log_partition.value
         return np.minimum(scores, 0)  # an estimate may overshoot
 
-    def means(self, cells: np.ndarray) -> np.ndarray:
-        """The probability that each unit is on."""
-        return self._posterior(cells, wants_masses=False)[1].clip(0, 1)
+    def means(self, cells: np.ndarray, units: slice = slice(None)) -> np.ndarray:
+        """The probability that each of ``units`` is on."""
+        means = self._posterior(cells, units)[1]
+        return np.minimum(means, 1, out=means)
 
     def nets(self, states: np.ndarray) -> np.ndarray:
         """The log odds that each unit is on, given the states of the others."""
         return states @ self._matrix + self.graph.biases
 
-    def _posterior(self, cells: np.ndarray, wants_masses: bool) -> tuple[np.ndarray, np.ndarray]:
-        """By exact sums, or else importance sampling, or else annealing, which gives only one of the two results."""
-        examples, groups = distinct_cells(cells)
-        cells = cells[examples]
-        sums = ExactSums(self.pairs, cells, MOST_TERMS if self._is_small else _MOST_ROW_TERMS)
-        log_masses, means = sums.posterior(self.graph, self._matrix)
-        hard = self._weigh(cells, np.flatnonzero(~sums.covered), log_masses, means)
+    def _posterior(self, cells: np.ndarray, units: slice | None) -> tuple[np.ndarray, np.ndarray]:
+        """The means of ``units``, or without any the log sums, as in ``ExactSums.posterior``.
 
-        for row in hard:
+        They come from exact sums, or else importance sampling, or else annealing.
+        """
+        examples, groups = distinct_rows(cells)
+        cells, shown = cells.take(examples, axis=0), units or slice(0)
+        sums = ExactSums(self.pairs, cells, MOST_TERMS if self._is_small else _MOST_ROW_TERMS)
+        log_sums, means = sums.posterior(self.graph, self._matrix, shown)
+        if len(rows := np.flatnonzero(~sums.covered)):
+            log_sums[rows], estimated = self._estimate(cells[rows], wants_sums=units is None)
+            means[rows] = estimated[:, shown]
+        return log_sums[groups], means.take(groups, axis=0)
+
+    def _estimate(self, cells: np.ndarray, wants_sums: bool) -> tuple[np.ndarray, np.ndarray]:
+        log_sums, means = np.zeros(len(cells)), (cells == 1).astype(np.float64)
+        for row in self._weigh(cells, log_sums, means):
             free, key = cells[row] == FREE, derive(self._key, 2, zlib.crc32(cells[row].tobytes()))
             rest = self._rest(cells[row])
             states, anchors = self._explore(rest, cells[row], key)
             means[row, free] = self._average(rest, states, anchors, self._matrix[free][:, free], derive(key, 3))
-            if wants_masses:
+            if wants_sums:
                 bridge = Bridge(rest, means[row, free], anchors, self.device)
                 estimates = bridge.forward(_ROW_CHAINS, _ROW_STEPS, derive(key, 4))[1]
-                log_masses[row] += logsumexp(estimates) - np.log(_ROW_CHAINS)
-        return log_masses[groups], means[groups]
+                log_sums[row] = logsumexp(estimates) - np.log(_ROW_CHAINS)
+        return log_sums, means
 
-    def _weigh(self, cells: np.ndarray, rows: np.ndarray, log_masses: np.ndarray, means: np.ndarray) -> np.ndarray:
-        """Fill in the results of those ``rows`` for which importance sampling works, and return the others."""
-        sizes, is_done, blocks = (cells[rows] == FREE).sum(axis=1), np.zeros(len(cells), bool), []
+    def _weigh(self, cells: np.ndarray, log_sums: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Fill in the results of the rows for which importance sampling works, and return the others."""
+        sizes, is_done, blocks = (cells == FREE).sum(axis=1), np.zeros(len(cells), bool), []
         for size in np.unique(sizes[sizes <= graph_importance.MOST_FREE]):
-            alike = rows[sizes == size]
-            blocks += [alike[part] for part in slices(len(alike), 1024 // size)]
+            alike = np.flatnonzero(sizes == size)
+            blocks += [alike[part] for part in slices(len(alike), 2048 // size)]
 
         def weigh(block: np.ndarray) -> None:
             units = np.nonzero(cells[block] == FREE)[1].reshape(len(block), -1)
             fields = np.take_along_axis(self.nets(means[block]), units, axis=1)
             sets = units[:1] if (units == units[0]).all() else units
-            lower, upper = np.broadcast_arrays(sets[:, :, None], sets[:, None, :])
-            couplings = self._matrix[lower.ravel(), upper.ravel()].reshape(lower.shape)
-            log_sums, found, trusted = graph_importance.importance_sums(couplings, fields, derive(self._key, 3))
-            log_masses[block[trusted]] += log_sums[trusted]
+            couplings = entries(self._matrix, sets[:, :, None], sets[:, None, :])
+            sums, found, trusted = graph_importance.importance_sums(couplings, fields, derive(self._key, 3))
+            log_sums[block[trusted]] = sums[trusted]
             means[block[trusted, None], units[trusted]] = found[trusted]
             is_done[block] = trusted
 
         in_parallel(weigh, blocks, 1e6 * len(blocks))
-        return rows[~is_done[rows]]
+        return np.flatnonzero(~is_done)
 
     def _rest(self, cells: np.ndarray) -> Graph:
         """The graph of a row's free units, with the clamped ones' inputs added to their biases."""
@@ -180,7 +188,7 @@ class GraphEquilibrium:
     def sample(self, cells: np.ndarray, key: int) -> np.ndarray:
         """One state for each row of cells. The rows must have the same free units."""
         plan, states = Plan(self.pairs, cells[0] == FREE), np.empty(cells.shape, bool)
-        examples, groups = ([0], None) if (cells == cells[0]).all() else distinct_cells(cells)
+        examples, groups = ([0], None) if (cells == cells[0]).all() else distinct_rows(cells)
         for group, example in enumerate(examples):
             rows = slice(None) if groups is None else np.flatnonzero(groups == group)
             count, group_key = len(states[rows]), derive(key, group)

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from boltzkit.kernels.cpu.jit import kernel
 from boltzkit.learning.patterns import Patterns
 from boltzkit.models.graph import Graph
 from boltzkit.models.pairs import Pairs
@@ -53,14 +54,13 @@ class Coordinates:
         """The same model, for units that are 0 or 1."""
         if self._is_plain and not np.abs(vector).max() < _LARGEST_PARAMETER:  # all other steps have a bounded length
             raise ValueError("Training diverged. Lower learning_rate or weight_decay, or leave them at 'auto'.")
-        couplings, biases = np.split(vector, [self.pairs.n_edges])
+        couplings, biases = vector[: self.pairs.n_edges], vector[self.pairs.n_edges :]
         return Graph(self.pairs.topology, couplings, biases - self.pairs.spread(couplings, self.centres), spin=False)
 
     def gradient(self, difference: np.ndarray, vector: np.ndarray) -> np.ndarray:
         """Of the penalised log-likelihood, from the positive phase's ``Pairs.statistics`` less the negative's."""
-        lower, upper, units = self.pairs.lower, self.pairs.upper, difference[self.pairs.n_edges :]
         gradient = difference - self.decays * vector
-        gradient[: self.pairs.n_edges] -= self.centres[lower] * units[upper] + self.centres[upper] * units[lower]
+        _take_out_means(self.pairs.topology.edges, self.centres, difference[self.pairs.n_edges :], gradient)
         return gradient * self._is_learned
 
     def penalty(self, vector: np.ndarray) -> float:
@@ -98,3 +98,10 @@ class Coordinates:
             correlations = patterns.correlations[block, block]
             whitener[block, block] = np.linalg.inv(correlations + _RIDGE * np.eye(len(correlations))) * (1 + _RIDGE)
         return whitener
+
+
+@kernel
+def _take_out_means(edges: np.ndarray, centres: np.ndarray, units: np.ndarray, products: np.ndarray) -> None:
+    for edge in range(len(edges)):
+        lower, upper = edges[edge, 0], edges[edge, 1]
+        products[edge] -= centres[lower] * units[upper] + centres[upper] * units[lower]

@@ -11,7 +11,7 @@ from boltzkit.learning.graph_job import Job, Report
 from boltzkit.learning.graph_search import search, slowest_step
 from boltzkit.learning.graph_start import start
 from boltzkit.learning.objectives import Likelihood
-from boltzkit.learning.two_phase import Sampling, TwoPhase
+from boltzkit.learning.two_phase import FEWEST_SWEEPS, Sampling, TwoPhase
 from boltzkit.models.graph import Graph
 from boltzkit.models.pairs import FREE
 from boltzkit.sampling.sweeper import Sweeper, scramble
@@ -99,12 +99,13 @@ class GraphFit:
         sweep = Sweeper(graph).planner.sweep_nanoseconds(64) / 64 * (1 - patterns.n_inputs / graph.n_units)
         # Between stored patterns only jumps help, but the broad modes of a sample mix by many sweeps.
         most_sweeps = 8 if patterns.is_complete else 32
-        n_sweeps = settings.n_sweeps or int(np.clip(allowance / 1024 / sweep, 4, most_sweeps))
+        n_sweeps = settings.n_sweeps or int(np.clip(allowance / 1024 / sweep, FEWEST_SWEEPS, most_sweeps))
         chain = (1 + self._n_hidden / graph.n_units) * (n_sweeps + 2 + 30 * annealed) * sweep
         chain += 3 * coordinates.pairs.row_nanoseconds
         wanted = max(512, 16 * len(patterns.cells) if patterns.is_complete else patterns.n_rows / 8)
         n_chains = settings.n_chains or 64 * int(np.clip(min(wanted, allowance / chain) / 64, 4, 32))
         most = _UPDATES // 2 if patterns.is_complete and not self._n_hidden else _UPDATES
         n_updates = int(np.clip(_BUDGET / (n_chains * chain + coordinates.nanoseconds), _FEWEST_UPDATES, most))
-        sampling = Sampling(n_chains, n_sweeps, annealed, settings.learning_rate, self._job.device)
+        may_hurry = n_sweeps >= 2 * FEWEST_SWEEPS and not (settings.n_sweeps or annealed or patterns.is_complete)
+        sampling = Sampling(n_chains, n_sweeps, annealed, settings.learning_rate, self._job.device, may_hurry)
         return sampling, n_updates if settings.n_iter is None else settings.n_iter

@@ -14,6 +14,9 @@ def agreements(pairs: Pairs, cells: np.ndarray, weights: np.ndarray) -> np.ndarr
     >>> agreements(Pairs(Topology.complete(3)), np.array([[1, 1, 0], [1, 1, FREE]]), np.ones(2)).tolist()
     [2.0, -1.0, -1.0]
     """
+    if (weights == 1).all() and cells.min() != FREE:
+        both, ones = np.split(pairs.counts(cells == 1), [pairs.n_edges])
+        return len(cells) - 2 * (ones[pairs.lower] + ones[pairs.upper] - 2 * both)
     # Single precision is exact for counts, and ties between a unit's inputs depend on that.
     dtype = np.float32 if (weights % 1 == 0).all() and weights.sum() < 2**24 else np.float64
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.linalg.blas import daxpy, ddot
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]  # the value, and its gradient
 
@@ -57,10 +58,9 @@ def _direction(memory: deque, slope: np.ndarray, plain: np.ndarray, scale: float
     """The two-loop recursion. The preconditioner is linear, so its results are updated rather than made again."""
     slope, direction, shares = slope.copy(), plain.copy(), []
     for step, bend, plain_bend, curvature in reversed(memory):
-        shares.append(step @ slope / curvature)
-        slope -= shares[-1] * bend
-        direction -= shares[-1] * plain_bend
+        shares.append(ddot(step, slope) / curvature)
+        slope, direction = daxpy(bend, slope, a=-shares[-1]), daxpy(plain_bend, direction, a=-shares[-1])
     direction *= scale
     for (step, bend, _, curvature), share in zip(memory, reversed(shares), strict=True):
-        direction += (share - bend @ direction / curvature) * step
+        direction = daxpy(step, direction, a=share - ddot(bend, direction) / curvature)
     return direction

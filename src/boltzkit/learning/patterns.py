@@ -6,7 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from boltzkit.models.pairs import FREE, distinct_cells, distinct_rows, slices
+from boltzkit.kernels.cpu.jit import kernel
+from boltzkit.models.bit_rows import distinct_rows
+from boltzkit.models.pairs import FREE, slices, with_free_units
 
 _FEW_ROWS = 64
 _HELD_OUT_SHARE = 0.2
@@ -38,9 +40,11 @@ class Patterns:
 
     @classmethod
     def of(cls, cells: np.ndarray, weights: np.ndarray, n_rows: float, n_inputs: int, is_drawn: bool) -> "Patterns":
-        examples, groups = distinct_cells(cells)
-        totals = np.bincount(groups, weights / weights.max())
-        return cls(cells[examples[totals > 0]], totals[totals > 0] / totals.sum(), n_rows, n_inputs, is_drawn)
+        examples, groups = distinct_rows(cells)
+        cells, totals = cells.take(examples, axis=0), np.bincount(groups, weights / weights.max())
+        order = _sorting(cells)
+        order = order[totals[order] > 0]
+        return cls(cells.take(order, axis=0), totals[order] / totals[order].sum(), n_rows, n_inputs, is_drawn)
 
     @property
     def n_visible(self) -> int:
@@ -89,7 +93,9 @@ class Patterns:
 
     def centred(self, rows: slice, centres: np.ndarray) -> np.ndarray:
         """In float32, with zero for a gap."""
-        return (self.cells[rows] - centres.astype(np.float32)) * (self.cells[rows] != FREE)
+        values = np.empty(self.cells[rows].shape, np.float32)
+        _centre(self.cells[rows], centres.astype(np.float32), values)
+        return values
 
     @cached_property
     def ceiling(self) -> float:
@@ -99,11 +105,11 @@ class Patterns:
 
     def with_hidden(self, n_hidden: int) -> np.ndarray:
         """The cells of a machine's units in the positive phase."""
-        return np.pad(self.cells, ((0, 0), (0, n_hidden)), constant_values=FREE)
+        return with_free_units(self.cells, self.n_visible + n_hidden)
 
     def inputs(self) -> "Patterns":
         """The patterns of the negative phase, in which only the inputs are known."""
-        examples, groups = distinct_cells(self.cells[:, : self.n_inputs])
+        examples, groups = distinct_rows(self.cells[:, : self.n_inputs])
         cells = self.cells[examples]
         cells[:, self.n_inputs :] = FREE
         return replace(self, cells=cells, probabilities=np.bincount(groups, self.probabilities))
@@ -137,3 +143,16 @@ class Patterns:
         digest.update(self.cells.tobytes())
         digest.update(self.probabilities.astype(np.float32).tobytes())
         return digest.hexdigest()
+
+
+def _sorting(cells: np.ndarray) -> np.ndarray:
+    """The order of distinct rows: by which cells are on, and then by which are gaps."""
+    packed = np.ascontiguousarray(np.packbits(np.hstack([cells == 1, cells == FREE]), axis=1))
+    return packed.view(f"S{packed.shape[1]}").ravel().argsort()
+
+
+@kernel
+def _centre(cells: np.ndarray, centres: np.ndarray, values: np.ndarray) -> None:
+    for row in range(len(cells)):
+        for unit in range(cells.shape[1]):
+            values[row, unit] = np.float32(cells[row, unit]) - centres[unit] if cells[row, unit] != FREE else 0

@@ -1,6 +1,7 @@
 """Boltzmann learning by sampling: how often units are on together with the patterns clamped, less the same without."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ _TEMPERATURES = 30
 _ANCHOR_PERIOD, _MOST_STORED_ANCHORS = 16, 1024
 _PROBES, _FEWEST_PROBES, _PROBE_CELLS = 512, 96, 2**16
 _SAMPLE_DART_PERIOD = 3
+FEWEST_SWEEPS, _TRIAL_CHAINS, _TRIAL_MEMORY, _FAR_ENOUGH = 4, 256, 0.9, 0.9
 _MOMENTUM, _NEWTON_SHARE = 0.7, 0.07
 _FIRST_STEP, _LAST_STEP = 0.2, 0.005  # in nats: the spread of the changes of energy that an update makes
 _LONGEST_MOVE = 0.5
@@ -34,6 +36,7 @@ class Sampling:
     annealed: bool  # start afresh and cool for each update, rather than keep the chains
     learning_rate: float | None
     device: Device = "cpu"
+    may_hurry: bool = False  # make half the sweeps or fewer, where those take the chains about as far
 
 
 class TwoPhase:
@@ -44,6 +47,7 @@ class TwoPhase:
         self._cells = patterns.with_hidden(coordinates.n_hidden)
         self._inputs = np.arange(coordinates.pairs.n_units) < patterns.n_inputs
         self._has_free = bool((self._cells == FREE).any())
+        self._lengths = [*range(FEWEST_SWEEPS, sampling.n_sweeps // 2 + 1, FEWEST_SWEEPS), sampling.n_sweeps]
         self._fixed_statistics, self._independent = None, coordinates.independent()
         if self._has_free or patterns.n_inputs:
             # A likelier pattern gets more chains. Updates take turns through them, in batches.
@@ -54,7 +58,7 @@ class TwoPhase:
         else:
             self._rows, self._n_batches = generator(key, 0).permutation(patterns.draw(sampling.n_chains)), 1
             self._weights = np.full(sampling.n_chains, 1 / sampling.n_chains)
-            self._fixed_statistics = pattern_statistics(coordinates.pairs, self._cells, patterns.probabilities)
+            self._fixed_statistics = pattern_statistics(coordinates.pairs, self._cells == 1, patterns.probabilities)
 
     def first_state(self, vector: np.ndarray) -> dict[str, Any]:
         cells = self._cells[self._rows]
@@ -75,13 +79,22 @@ class TwoPhase:
         positive, negative, anchors = state["positive"][batch], state["negative"][negative_batch], state["anchors"]
         key = derive(self._key, 3, count)
         sweeper = sweeper_for(self._coordinates.graph(vector), negative, self._sampling.device)
+        n_sweeps = self._sampling.n_sweeps
+        if self._sampling.may_hurry:
+            if count % _ANCHOR_PERIOD == 0 or "distances" not in state:
+                # Trials are pooled, because one can miss rare slow events, such as bursts in sparse data.
+                distances = self._distances(sweeper, negative[:_TRIAL_CHAINS], derive(key, 3))
+                state = state | {"distances": distances + _TRIAL_MEMORY * state.get("distances", 0.0)}
+            are_short = state["distances"] < _FAR_ENOUGH * state["distances"][-1]
+            n_sweeps = self._lengths[np.flatnonzero(are_short).max(initial=-1) + 1]
         if self._has_free:
             clamped = self._cells[self._rows[batch :: self._n_batches]] != FREE
-            positive = self._settle(sweeper, positive, clamped, None, derive(key, 0))
+            positive = self._settle(sweeper, positive, clamped, None, n_sweeps, derive(key, 0))
         if count % _ANCHOR_PERIOD == 0:
             anchors = self._anchors(sweeper, positive, negative, anchors, batch, derive(key, 1))
         is_darting = self._patterns.is_complete or self._sampling.annealed or count % _SAMPLE_DART_PERIOD == 0
-        negative = self._settle(sweeper, negative, self._inputs, anchors if is_darting else None, derive(key, 2))
+        targets = anchors if is_darting else None
+        negative = self._settle(sweeper, negative, self._inputs, targets, n_sweeps, derive(key, 2))
 
         together = self._fixed_statistics
         if together is None:
@@ -100,8 +113,23 @@ class TwoPhase:
         average = state["average"] + (vector - state["average"]) / n_averaged
         return state | {"vector": vector, "momentum": momentum, "average": average, "n_averaged": n_averaged}
 
+    def _distances(self, sweeper: Sweeper, states: np.ndarray, key: int) -> np.ndarray:
+        """How far runs of each length move the units' inputs, in which the slow, collective modes count the most."""
+        matrix = self._coordinates.pairs.matrix(sweeper.graph.couplings, np.float32)[:, self._patterns.n_inputs :]
+        chains, distances = states.copy(), []
+        for done, length in pairwise([0, *self._lengths]):
+            sweeper.run(chains, np.ones(length - done), derive(key, length), self._inputs)
+            distances.append(np.square(np.subtract(chains, states, dtype=np.float32) @ matrix).sum(dtype=np.float64))
+        return np.array(distances)
+
     def _settle(
-        self, sweeper: Sweeper, states: np.ndarray, clamped: np.ndarray, anchors: np.ndarray | None, key: int
+        self,
+        sweeper: Sweeper,
+        states: np.ndarray,
+        clamped: np.ndarray,
+        anchors: np.ndarray | None,
+        n_sweeps: int,
+        key: int,
     ) -> np.ndarray:
         if self._sampling.annealed:
             states = scramble(states, clamped, derive(key, 0))
@@ -114,7 +142,7 @@ class TwoPhase:
             darts = Darts(sweeper.graph, anchors, clamped)
             for throw in range(4 if self._sampling.annealed else 1):
                 darts.throw(states, derive(key, 2, throw))
-        sweeper.run(states, np.ones(self._sampling.n_sweeps), derive(key, 3), clamped)
+        sweeper.run(states, np.ones(n_sweeps), derive(key, 3), clamped)
         return states
 
     def _anchors(
@@ -143,8 +171,8 @@ class TwoPhase:
         Each phase counts by itself: where the two are in different modes, the gap between them should close fast.
         """
         change = rough_energies(self._coordinates.graph(direction))
-        count = int(np.clip(_PROBE_CELLS // probes[0].shape[1], _FEWEST_PROBES, _PROBES))
-        variance = np.mean([change(states[:count]).var() for states in probes])
+        count = min(max(_PROBE_CELLS // probes[0].shape[1], _FEWEST_PROBES), _PROBES)
+        variance = sum(change(states[:count]).var() for states in probes) / len(probes)
         spread = np.sqrt(variance + 2 * self._coordinates.penalty(direction))
         return float(max(spread, np.abs(direction).max() * _FIRST_STEP / _LONGEST_MOVE, 1e-30))
 

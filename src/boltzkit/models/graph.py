@@ -110,16 +110,16 @@ class Graph:
 
     def flip_costs(self, states: ArrayLike) -> np.ndarray:
         """For each state and unit, the change of energy if that unit alone flipped."""
-        rows = self._checked(states)
-        costs = np.empty(rows.shape)
-        graph_arrays.flip_costs(self.edges, self.couplings, self.biases, -1.0 if self.spin else 0.0, rows, costs)
-        return costs
+        values = self.values(self._checked(states)).astype(np.float64)
+        nets = np.zeros(values.shape)
+        graph_arrays.spread(self.edges, self.couplings, values, nets)
+        return (nets + self.biases) * (2 * values - (not self.spin))
 
     def _checked(self, states: ArrayLike) -> np.ndarray:
         rows = np.asarray(states)
         if rows.dtype != bool or rows.ndim != 2 or rows.shape[1] != self.n_units:
             raise ValueError(f"states must be booleans of shape (n, {self.n_units}), not {rows.dtype} {rows.shape}")
-        return np.require(rows, requirements=["C", "W"])  # Numba compiles again for any other layout
+        return rows if rows.flags.carray else rows.copy()  # Numba compiles again for any other layout
 
 
 def _coefficients(name: str, given: ArrayLike, count: int) -> np.ndarray:

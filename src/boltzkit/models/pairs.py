@@ -1,22 +1,21 @@
 """Matrix algebra on the edges of a graph, for many rows at once."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, cached_property, reduce
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
-from threadpoolctl import ThreadpoolController
 
 from boltzkit.kernels.cpu import graph_arrays
 from boltzkit.kernels.cpu.sweep_tasks import share
+from boltzkit.models.bit_rows import count_together
 from boltzkit.models.graph import Topology
 
 FREE = -1  # in an int8 row of cells, a unit that is not clamped to 0 or 1
 _SMALL_GRAPH, _DENSE_SHARE = 128, 0.01
 _BLOCK_CELLS, _FEWEST_BLOCK_ROWS = 2**17, 512
+_COUNTED_ROWS = 4096
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -59,8 +58,19 @@ class Pairs:
 
     def spread(self, couplings: np.ndarray, values: np.ndarray) -> np.ndarray:
         """``matrix(couplings) @ values`` for one vector."""
-        upwards = np.bincount(self.upper, couplings * values[self.lower], self.n_units)
-        return upwards + np.bincount(self.lower, couplings * values[self.upper], self.n_units)
+        nets = np.zeros((1, self.n_units))
+        graph_arrays.spread(self.topology.edges, couplings, values[None], nets)
+        return nets[0]
+
+    def counts(self, states: np.ndarray) -> np.ndarray:
+        """``statistics`` of any number of boolean states, each of weight one."""
+
+        def block(rows: slice) -> np.ndarray:
+            counts = np.zeros(self.n_edges + self.n_units)
+            count_together(self.topology.edges, np.ascontiguousarray(states[rows]), counts)
+            return counts
+
+        return self.total(block, len(states), _COUNTED_ROWS)
 
     def statistics(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The weighted sums of each edge's product, followed by those of each unit."""
@@ -85,13 +95,24 @@ class Pairs:
                 sums[part] += np.einsum("er,er->e", left[i[part]], right[j[part]])
         return sums
 
-    def total(self, function: Callable[[slice], np.ndarray], n_rows: int) -> np.ndarray:
+    def total(
+        self, function: Callable[[slice], np.ndarray], n_rows: int, fewest: int = _FEWEST_BLOCK_ROWS
+    ) -> np.ndarray:
         """The sum of ``function`` over blocks of rows, added in the same order on any number of threads."""
-        parts = slices(n_rows, max(_BLOCK_CELLS // self.n_units, _FEWEST_BLOCK_ROWS))
+        parts = slices(n_rows, max(_BLOCK_CELLS // self.n_units, fewest))
+        if len(parts) == 1:
+            return function(parts[0])
         wave = max(2, 2**24 // (self.n_edges + self.n_units))  # bounds the partial sums that wait in memory
         cost = min(n_rows, wave * parts[0].stop) * self.row_nanoseconds
         results = (result for some in slices(len(parts), wave) for result in in_parallel(function, parts[some], cost))
         return reduce(np.add, results)
+
+
+def with_free_units(cells: np.ndarray, n_units: int) -> np.ndarray:
+    """Rows of cells, with the units that come after them left free."""
+    wider = np.full((len(cells), n_units), FREE, np.int8)
+    wider[:, : cells.shape[1]] = cells
+    return wider
 
 
 def slices(length: int, stride: int) -> list[slice]:
@@ -110,44 +131,8 @@ def in_parallel(function: Callable[[_Item], _Result], items: Sequence[_Item], na
     return results
 
 
-_blas_limits: list[Any] = []  # one for each open block; only the first knows the user's setting
-_blas_lock = threading.Lock()
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keeps BLAS to one thread. Its own would spin beside the sweep engine's, and their number could change a sum.
-
-    The setting is the whole process's, so whichever thread leaves last puts it back.
-    """
-    with _blas_lock:
-        _blas_limits.append(_controller().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 def softplus_and_sigmoid(nets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """``log(1 + exp(nets))`` and its derivative, from one exponential that cannot overflow."""
     softplus = np.log1p(np.exp(-np.abs(nets)))
     softplus += np.maximum(nets, 0)
     return softplus, np.exp(nets - softplus)
-
-
-def distinct_rows(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The position of one copy of each distinct boolean row, in sorted order, and which of those each row equals."""
-    packed = np.packbits(bits, axis=1) if bits.shape[1] else np.zeros((len(bits), 1), np.uint8)
-    keys = np.ascontiguousarray(packed).view(f"S{packed.shape[1]}").ravel()
-    return np.unique(keys, return_index=True, return_inverse=True)[1:]
-
-
-def distinct_cells(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As ``distinct_rows``, for rows of 0, 1 and ``FREE``."""
-    return distinct_rows(np.hstack([cells == 1, cells == FREE]))

@@ -4,11 +4,13 @@ A chain's offset from its nearest anchor is carried over to another anchor, and 
 refuses the result. Any anchors leave the Boltzmann distribution unchanged; local minima make the jumps succeed.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from boltzkit.kernels.streams import derive, generator
+from boltzkit.models.bit_rows import as_words, distinct_rows, nearest_columns
 from boltzkit.models.graph import Graph
-from boltzkit.models.pairs import distinct_rows
 from boltzkit.sampling.annealing import Annealing, anneal
 from boltzkit.sampling.quiet import rough_energies
 from boltzkit.sampling.schedules import automatic_range
@@ -50,12 +52,17 @@ def find_anchors(sweeper: Sweeper, wanted: np.ndarray, others: np.ndarray, clamp
 
 
 class Darts:
-    """Offers chains a jump between ``anchors``, boolean states that differ in the units not ``clamped``."""
+    """Offers chains a jump between ``anchors``, boolean states that differ in the units not ``clamped``.
 
-    def __init__(self, graph: Graph, anchors: np.ndarray, clamped: np.ndarray) -> None:
-        self._energies, self._anchors = rough_energies(graph), anchors & ~clamped
-        self._signs = np.where(clamped, 0, np.where(anchors, 1, -1)).astype(np.float32).T
-        self._sizes = self._anchors.sum(axis=1, dtype=np.float32)
+    ``graph`` may also be a function that gives the energies of states.
+    """
+
+    def __init__(
+        self, graph: Graph | Callable[[np.ndarray], np.ndarray], anchors: np.ndarray, clamped: np.ndarray
+    ) -> None:
+        self._energies = rough_energies(graph) if isinstance(graph, Graph) else graph
+        self._anchors = anchors & ~clamped  # so a chain's clamped units are equally far from all of them
+        self._words = as_words(self._anchors).T.copy()
         energies = self._energies(anchors)
         masses = np.exp(energies.min() - energies)
         # Half of the offers go by depth, and half evenly, since a shallow mode may be wide.
@@ -78,6 +85,6 @@ class Darts:
         states[movers[takers]] = offers[takers]
 
     def _nearest(self, states: np.ndarray) -> np.ndarray:
-        closeness = states.astype(np.float32) @ self._signs
-        closeness -= self._sizes
-        return closeness.argmax(axis=1)
+        nearest = np.empty(len(states), np.intp)
+        nearest_columns(as_words(states), self._words, nearest)
+        return nearest

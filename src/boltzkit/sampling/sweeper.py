@@ -97,7 +97,7 @@ class Sweeper:
         if not 0 < threshold < 1:
             raise ValueError(f"threshold must be between 0 and 1, not {threshold!r}")
         self.graph, self.order = graph, order
-        self.planner = Planner(graph, quiet)
+        self.planner = Planner(graph, quiet, in_order=order == "fixed")
         levels = {"damped": -_DAMPING, "threshold": max(0.0, math.log(1 / threshold - 1))}
         self._settings = RULES[acceptance], levels.get(acceptance, 0.0), ORDERS[order]
         self.device, self._sweeps = device, None if device in ("auto", "cpu") else self._open(device)
@@ -119,6 +119,15 @@ class Sweeper:
         """For a small run whose result should not depend on the device."""
         twin = copy.copy(self)
         twin.device, twin._sweeps = "cpu", None
+        return twin
+
+    def with_biases(self, biases: np.ndarray) -> "Sweeper":
+        """For the same couplings, whose arrays need not be laid out again."""
+        twin = copy.copy(self)
+        twin.graph = copy.copy(self.graph)
+        twin.graph.biases = biases
+        twin.planner = self.planner.with_biases(twin.graph)
+        twin._sweeps = twin._open(self.device) if self.is_on_device else None
         return twin
 
     def sweep_nanoseconds(self, n_chains: int) -> float:
@@ -219,4 +228,4 @@ class Sweeper:
             return np.empty((0, n_units), bool)
         if clamped.dtype != bool or clamped.shape not in ((n_units,), states.shape):
             raise ValueError(f"clamped must be a boolean array of shape ({n_units},) or {states.shape}")
-        return np.require(np.atleast_2d(clamped), requirements=["C", "W"])
+        return np.atleast_2d(clamped if clamped.flags.carray else clamped.copy())

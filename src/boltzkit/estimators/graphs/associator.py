@@ -16,8 +16,9 @@ from boltzkit.estimators.columns.training_rows import check_weights
 from boltzkit.estimators.common.settings import seed_for
 from boltzkit.estimators.graphs.cells import Columns, draw_cells, mean_by_row
 from boltzkit.estimators.graphs.learned_graph import Checkpoint, LearnedGraph
+from boltzkit.kernels.blas import serial_blas
 from boltzkit.kernels.streams import derive
-from boltzkit.models.pairs import FREE, serial_blas
+from boltzkit.models.pairs import FREE
 from boltzkit.sampling.annealing import Annealing
 from boltzkit.sampling.recall import complete
 from boltzkit.sampling.sweeper import Sweeper
@@ -144,7 +145,7 @@ class BoltzmannAssociator(ClassifierMixin, LearnedGraph):
         table = self._check(X)
         if self._outputs is None:
             return self._ask(table, lambda cells, _: softmax(self._class_log_masses(cells), axis=1))
-        return self._ask(table, lambda cells, _: self._equilibrium().means(cells)[:, self._output_units])
+        return self._ask(table, lambda cells, _: self._equilibrium().means(cells, self._output_units))
 
     def predict(self, X: Any) -> Any:
         """The likeliest label, or the likelier value of each output, in the form of the training ``y``.
@@ -252,7 +253,7 @@ def _codes(n_classes: int) -> np.ndarray:
 
 
 def _filled(chances: np.ndarray, means: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(chances), means.astype(np.float32), chances)
+    return np.where(gaps, means.astype(np.float32), chances) if (gaps := np.isnan(chances)).any() else chances
 
 
 def _joined_names(inputs: Columns, outputs: Columns | None, n_visible: int) -> list[Any] | None:

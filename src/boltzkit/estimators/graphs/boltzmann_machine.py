@@ -14,7 +14,7 @@ from boltzkit.estimators.graphs.cells import Columns, draw_cells, mean_by_row
 from boltzkit.estimators.graphs.learned_graph import Checkpoint, LearnedGraph
 from boltzkit.estimators.restricted.fitted_rbm import MOST_SAMPLED_CELLS
 from boltzkit.evaluation.partition import LogPartition
-from boltzkit.models.pairs import serial_blas
+from boltzkit.kernels.blas import serial_blas
 
 
 class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LearnedGraph):
@@ -125,7 +125,8 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learne
         ndarray of shape (n_samples, n_components_), float32 for float32 input and otherwise float64
         """
         table, means = self._check(X), self._equilibrium().means
-        parts = self._answers(table, lambda cells: (means(cells) if self.n_components_ else cells)[:, table.shape[1] :])
+        hidden = slice(table.shape[1], None)
+        parts = self._answers(table, lambda cells: means(cells, hidden) if self.n_components_ else cells[:, hidden])
         return np.vstack([part[2] for part in parts], dtype=np.float32 if table.dtype == np.float32 else np.float64)
 
     def log_partition(self) -> LogPartition:
@@ -167,11 +168,13 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learne
         """
         table, equilibrium = self._check(X), self._equilibrium()
 
+        visible = slice(table.shape[1])
+
         def visible_means(cells: np.ndarray) -> np.ndarray:
-            means, is_gapped = cells.astype(np.float64), (cells[:, : table.shape[1]] < 0).any(axis=1)
+            means, is_gapped = cells[:, visible].astype(np.float64), (cells[:, visible] < 0).any(axis=1)
             if is_gapped.any():
-                means[is_gapped] = equilibrium.means(cells[is_gapped])
-            return means[:, : table.shape[1]]
+                means[is_gapped] = equilibrium.means(cells[is_gapped], visible)
+            return means
 
         found = []
         for rows, chances, means in self._answers(table, visible_means):

@@ -88,8 +88,9 @@ class Columns:
         """Each value as the nearer of its column's two ends, or as ``halfway`` if neither is."""
         parts = []
         for _, chances in self.chances(table):
-            parts.append(_cells(chances > 0.5, chances))
-            parts[-1][chances == 0.5] = halfway
+            parts.append((chances > 0.5).view(np.int8))
+            if (parts[-1] != chances).any():
+                parts[-1][np.isnan(chances)], parts[-1][chances == 0.5] = FREE, halfway
         return np.vstack(parts)
 
     def values(self, states: np.ndarray) -> np.ndarray:
@@ -102,7 +103,7 @@ class Columns:
         table = self.schema.new_table(self.values(states))
         if is_frame(original):
             return pd.DataFrame(table).set_axis(original.index).set_axis(original.columns, axis=1)
-        return type(original)(table) if scipy.sparse.issparse(original) else np.array(table)
+        return type(original)(table) if scipy.sparse.issparse(original) else np.require(table, requirements="W")
 
     def fill(self, original: Any, table: Any, rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Any:
         """As ``Schema.fill``. There is nothing between two labels, so a mean becomes the nearer."""
@@ -130,7 +131,7 @@ def _form_of(column: pd.Series) -> Form:
 
 def _cells(on: np.ndarray, chances: np.ndarray) -> np.ndarray:
     cells = on.view(np.int8)
-    cells[np.isnan(chances)] = FREE
+    np.copyto(cells, FREE, where=np.isnan(chances))
     return cells
 
 
@@ -139,10 +140,10 @@ def draw_cells(chances: np.ndarray, n_draws: int = N_DRAWS) -> tuple[np.ndarray,
 
     The draws come from a hash of the row, so a row gets the same ones wherever it appears.
     """
-    is_soft = ((chances > 0) & (chances < 1)).any(axis=1)
+    is_soft = (chances > 0) & (chances < 1)
     if not is_soft.any():
         return _cells(chances == 1, chances), np.arange(len(chances))
-    owners = np.repeat(np.arange(len(chances)), np.where(is_soft, n_draws, 1))
+    owners = np.repeat(np.arange(len(chances)), np.where(is_soft.any(axis=1), n_draws, 1))
     salts = np.array([derive(0, column) | 1 for column in range(chances.shape[1])]).view(np.uint64)
     levels = np.rint(np.nan_to_num(chances, nan=2) * 2**12).astype(np.uint64)
     words = (levels * salts).sum(axis=1, keepdims=True) + salts

@@ -15,7 +15,7 @@ from boltzkit.estimators.common.settings import BASIC_CONSTRAINTS, seed_for
 from boltzkit.estimators.graphs.cells import Columns
 from boltzkit.kernels.devices import device_for
 from boltzkit.models.graph import Graph, Topology
-from boltzkit.models.pairs import FREE, Pairs
+from boltzkit.models.pairs import FREE, Pairs, with_free_units
 from boltzkit.sampling.annealing import Annealing
 from boltzkit.sampling.recall import recall
 from boltzkit.sampling.schedules import Cooling, Start
@@ -192,8 +192,7 @@ class FittedGraph(Storable, BaseEstimator):
         return self._columns.like(X, states[:, : cells.shape[1]])
 
     def _padded(self, cells: np.ndarray) -> np.ndarray:
-        """With the units that come after these left free."""
-        return np.pad(cells, ((0, 0), (0, self._graph.n_units - cells.shape[1])), constant_values=FREE)
+        return with_free_units(cells, self._graph.n_units)
 
     def _check(self, X: Any) -> Any:
         check_is_fitted(self)

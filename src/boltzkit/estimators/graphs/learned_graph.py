@@ -17,12 +17,12 @@ from boltzkit.estimators.common.settings import AUTO, LOOP_CONSTRAINTS, draw_see
 from boltzkit.estimators.graphs.cells import N_DRAWS, Columns, draw_cells
 from boltzkit.estimators.graphs.fitted_graph import FittedGraph
 from boltzkit.evaluation.graph_equilibrium import GraphEquilibrium
+from boltzkit.kernels.blas import serial_blas
 from boltzkit.learning.graph_fit import GraphFit
 from boltzkit.learning.graph_job import GraphSettings, Job
 from boltzkit.learning.interrupts import uninterrupted
 from boltzkit.learning.patterns import Patterns
 from boltzkit.learning.wiring import Wiring
-from boltzkit.models.pairs import serial_blas
 
 _MOST_HIDDEN = 2**20
 _DRAWN_ROWS = 8192  # rows of intensities get several draws each, until there are about so many

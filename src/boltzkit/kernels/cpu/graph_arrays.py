@@ -1,4 +1,4 @@
-"""Passes over an edge list: neighbour lists, the range of each unit's input, energies and flip costs."""
+"""Passes over an edge list: neighbour lists, the units' inputs and their range, and energies."""
 
 import numpy as np
 from numba import float64, int64
@@ -38,10 +38,30 @@ def fill_matrix(edges: np.ndarray, couplings: np.ndarray, matrix: np.ndarray) ->
 @kernel
 def sum_couplings(edges: np.ndarray, couplings: np.ndarray, totals: np.ndarray, magnitudes: np.ndarray) -> None:
     """Add each coupling to the ``totals`` of its two units, and its absolute value to their ``magnitudes``."""
-    for edge in range(len(edges)):
-        for end in range(2):
-            totals[edges[edge, end]] += couplings[edge]
-            magnitudes[edges[edge, end]] += abs(couplings[edge])
+    edge = 0
+    while edge < len(edges):
+        unit, total, magnitude = edges[edge, 0], 0.0, 0.0
+        while edge < len(edges) and edges[edge, 0] == unit:  # sums in memory would wait for each other
+            total, magnitude = total + couplings[edge], magnitude + abs(couplings[edge])
+            totals[edges[edge, 1]] += couplings[edge]
+            magnitudes[edges[edge, 1]] += abs(couplings[edge])
+            edge += 1
+        totals[unit] += total
+        magnitudes[unit] += magnitude
+
+
+@kernel
+def spread(edges: np.ndarray, couplings: np.ndarray, values: np.ndarray, nets: np.ndarray) -> None:
+    """Add to each row of ``nets`` the product of the coupling matrix with that row of ``values``."""
+    for row in range(len(values)):
+        edge = 0
+        while edge < len(edges):
+            unit, total = edges[edge, 0], 0.0
+            while edge < len(edges) and edges[edge, 0] == unit:
+                total += couplings[edge] * values[row, edges[edge, 1]]
+                nets[row, edges[edge, 1]] += couplings[edge] * values[row, unit]
+                edge += 1
+            nets[row, unit] += total
 
 
 @inline
@@ -50,12 +70,11 @@ def _remainder(value: float, step: float) -> float:
 
 
 @kernel
-def common_step(couplings: np.ndarray, biases: np.ndarray, magnitudes: np.ndarray) -> float:
-    """The largest number of which all coefficients are 16-bit multiples up to rounding error, or else zero."""
-    largest = 0.0
-    for values in (couplings, biases):
-        for value in values:
-            largest = max(largest, abs(value))
+def common_step(couplings: np.ndarray, biases: np.ndarray, magnitudes: np.ndarray, largest: float) -> float:
+    """The largest number of which all coefficients are multiples up to rounding error, or else zero.
+
+    ``largest`` is the size of one of them, which must be a 16-bit multiple.
+    """
     step = largest
     for index in range(len(couplings) + len(biases) if largest else 0):
         unit = index - len(couplings)
@@ -91,20 +110,3 @@ def block_energies(
     store_where(
         int64(energies.ctypes.data), total * 2.0 - everywhere if spin else 0.0 - total, first_lanes(len(states))
     )
-
-
-@kernel
-def flip_costs(
-    edges: np.ndarray, couplings: np.ndarray, biases: np.ndarray, off: float, states: np.ndarray, costs: np.ndarray
-) -> None:
-    """The change of energy from flipping each unit alone, where a unit that is not on has the value ``off``."""
-    values = np.empty(len(biases))
-    for chain in range(len(states)):
-        for unit in range(len(biases)):
-            values[unit] = 1.0 if states[chain, unit] else off
-            costs[chain, unit] = biases[unit]
-        for edge in range(len(edges)):
-            costs[chain, edges[edge, 0]] += couplings[edge] * values[edges[edge, 1]]
-            costs[chain, edges[edge, 1]] += couplings[edge] * values[edges[edge, 0]]
-        for unit in range(len(biases)):
-            costs[chain, unit] *= 2 * values[unit] - 1 - off

@@ -58,6 +58,13 @@ def as_bits(_: Any, mask: Any) -> Any:
     return uint64(MASK), generate
 
 
+def padded(biases: np.ndarray, dtype: type) -> np.ndarray:
+    """With zeros up to a multiple of 64, so that kernels can read whole vectors."""
+    values: np.ndarray = np.zeros(-(-len(biases) // LANES) * LANES, dtype)
+    values[: len(biases)] = biases
+    return values
+
+
 @inline
 def first_lanes(count: int) -> Any:
     return lane_numbers(_BYTES) < min(count, LANES)

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from boltzkit.io.data import read_data
+from boltzkit.io.problems import read_problem
 
 
 def read(folder, text):
@@ -23,3 +24,11 @@ def test_a_row_of_totals_is_not_learned(n_pairs, tmp_path):
 def test_dates_may_start_in_may(month, tmp_path):
     rows = read(tmp_path, f"day,count\n4 May 2024,1\n5 {month} 2024,2\n")
     assert rows["day"].tolist() == [pd.Timestamp("2024-05-04"), pd.Timestamp("2024-09-05")]
+
+
+def test_an_empty_column_of_weights_is_not_taken_for_ones(tmp_path):
+    (path := tmp_path / "edges.csv").write_text("source,target,weight\n0,1,\n1,2,\n")
+    with pytest.raises(ValueError, match=r"line 2 \('0,1,'\): expected 'i j value'"):
+        read_problem(path, "edges")
+    path.write_text("source,target,\n0,1,\n1,2,\n")
+    assert read_problem(path, "edges").total_weight == 2

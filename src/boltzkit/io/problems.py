@@ -54,6 +54,7 @@ class _Lines(NamedTuple):
     texts: list[str]
     first: int
     source: str
+    names_weights: bool = False  # then a row without one has lost it
 
     def error(self, index: int, complaint: str) -> ValueError:
         numbers = [number for number, row in enumerate(_plain_rows(self.source), 1) if row.strip()]
@@ -62,7 +63,7 @@ class _Lines(NamedTuple):
         return ValueError(f"line {number} ({written.strip()[:60]!r}): {complaint}")
 
     def body(self) -> "_Lines":
-        return _Lines(self.texts[1:], self.first + 1, self.source)
+        return self._replace(texts=self.texts[1:], first=self.first + 1)
 
 
 def read_problem(path: str | Path, format: str | None = None, vartype: str | None = None) -> ProblemFile:
@@ -115,7 +116,7 @@ def _plain_rows(text: str) -> list[str]:
 def _parse(text: str, format: str | None, vartype: str | None) -> ProblemFile:
     lines = _Lines(list(filter(str.strip, _plain_rows(text))), 0, text)
     if lines.texts and _COLUMN_NAMES.fullmatch(lines.texts[0]):
-        lines = lines.body()
+        lines = lines.body()._replace(names_weights=len(lines.texts[0].split()) == 3)
     vartypes = {name.upper() for name in [*_VARTYPE.findall(text), vartype] if name}
     if not lines.texts and not vartypes:
         raise ValueError("holds no data")
@@ -155,6 +156,7 @@ def _header_counts(lines: _Lines, fields: list[str], count: int, layout: str) ->
 
 def _table(lines: _Lines, lowest: int, highest: int, weights_optional: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The pairs of variables, and their values."""
+    weights_optional = weights_optional and not lines.names_weights
     width = 2 if weights_optional and all(len(text.split()) == 2 for text in lines.texts) else 3
     try:
         table = np.loadtxt(lines.texts, ndmin=2, comments=None) if lines.texts else np.empty((0, width))

@@ -10,32 +10,14 @@ import torch
 from torch import Tensor
 
 from boltzkit.evaluation.equilibrium import Equilibrium
-from boltzkit.evaluation.partition import LogPartition, steps_within
 from boltzkit.evaluation.stratified import Stratified, log_mean_weights
 from boltzkit.kernels.deep.draws import N_DRAWS
 from boltzkit.models.deep import Folding
 from boltzkit.sampling.mean_field import MeanField, mean_field
 from boltzkit.sampling.settler import Settler, can_settle
-from boltzkit.sampling.tempering import Path
 
 _N_ROUNDS = 12
-_PILOT_CHAINS, _MOST_PILOT_STEPS = 64, 5000
 _LEAST_UNIFORM = 1e-7  # zero would put a Gaussian unit infinitely far out
-
-
-class PatientEquilibrium(Equilibrium):
-    """Gives the choice of a path to log Z a share of the budget.
-
-    A short pilot favours the mixture, whose many hidden units then hold the chains in place however slowly they anneal.
-    """
-
-    @cached_property
-    def _slow_path(self) -> Path:
-        n_steps = min(steps_within(self._partition_seconds / 16, self.model, _PILOT_CHAINS), _MOST_PILOT_STEPS)
-        return min(self._paths, key=lambda path: self._two_sided(path, _PILOT_CHAINS, n_steps).uncertainty)
-
-    def annealed_log_partition(self, n_chains: int, n_steps: int) -> LogPartition:
-        return self._two_sided(self._slow_path, n_chains, n_steps)
 
 
 class DeepEquilibrium:

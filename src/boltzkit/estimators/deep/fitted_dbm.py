@@ -11,7 +11,8 @@ from torch import Tensor
 from boltzkit.estimators.common.derived import derived
 from boltzkit.estimators.deep.layered import Layered
 from boltzkit.estimators.restricted.fitted_rbm import FittedRBM
-from boltzkit.evaluation.deep_equilibrium import DeepEquilibrium, PatientEquilibrium
+from boltzkit.evaluation.deep_equilibrium import DeepEquilibrium
+from boltzkit.evaluation.equilibrium import Equilibrium
 from boltzkit.evaluation.partition import LogPartition
 from boltzkit.evaluation.stratified import Stratified
 from boltzkit.kernels.backends import backend_for
@@ -42,7 +43,7 @@ class FittedDBM(Layered):
         folding = Folding(self._inputs.layer, self._widths[1:])
         parameters = folding.fold(*([torch.tensor(array) for array in part] for part in (self.weights_, self.biases_)))
         model = Bipartite(backend_for(self.device), folding.even, folding.odd, *parameters)
-        whole = PatientEquilibrium(
+        whole = Equilibrium(
             model, torch.tensor(self._starts), self._seed, (), self.rbms_[0]._n_rows, self._training_seconds
         )
         return DeepEquilibrium(folding, whole, torch.tensor(self._means))

@@ -8,20 +8,22 @@ from boltzkit.kernels.cpu.noise import derive
 _ROUNDS = 6
 
 
-@kernel
 def shuffle(positions: np.ndarray, size: int, seed: int) -> np.ndarray:
     """Where each position goes in an endless run of random permutations of ``range(size)``, one for each pass.
 
     A Feistel network permutes a power of two without a table; results past ``size`` are sent through again.
     """
-    n_bits = 2
-    while 1 << n_bits < size:
-        n_bits += 1
-    low_bits, high_bits = n_bits // 2, n_bits - n_bits // 2
-    values, keys = np.empty_like(positions), np.empty_like(positions)
-    for index in range(len(positions)):
-        values[index], keys[index] = positions[index] % size, derive(seed, positions[index] // size)
-    pending, n_pending = np.arange(len(positions)), len(positions)
+    passes, values = np.divmod(positions, size)
+    _permute(values, passes, np.arange(len(values)), size, max(int(size - 1).bit_length(), 2), seed)
+    return values
+
+
+@kernel
+def _permute(values: np.ndarray, keys: np.ndarray, pending: np.ndarray, size: int, n_bits: int, seed: int) -> None:
+    """The arrays come from the caller, because NumPy's constructors take longer to compile than all the rest."""
+    low_bits, high_bits, n_pending = n_bits // 2, n_bits - n_bits // 2, len(values)
+    for index in range(len(keys)):
+        keys[index] = derive(seed, keys[index])
     while n_pending:  # a round at a time over all that are left, so that no branch waits for a hash
         n_left = 0
         for index in pending[:n_pending]:
@@ -33,7 +35,6 @@ def shuffle(positions: np.ndarray, size: int, seed: int) -> np.ndarray:
             pending[n_left] = index
             n_left += values[index] >= size
         n_pending = n_left
-    return values
 
 
 @kernel

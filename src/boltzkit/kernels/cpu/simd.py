@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _I32 = ir.IntType(32)
 _ONE_BITS = 0x3F800000
@@ -76,18 +76,19 @@ def _pick(vector: Vector, floating: str, signed: str, unsigned: str) -> str:
 
 
 def _define(operations: list[Any], emit: Callable[..., Any], compares: bool = False) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        return _lanewise((left, right), emit, compares)
+    """Not by ``overload``, which would compile a function for every operator and pair of types."""
 
-    def choose(left: Any, right: Any) -> Any:
-        def implementation(left: Any, right: Any) -> Any:
-            return apply(left, right)
+    def result_type(left: Any, right: Any) -> Any:
+        found = _lanewise((left, right), emit, compares)
+        return found and found[0].return_type
 
-        return implementation if isinstance(left, Vector) or isinstance(right, Vector) else None
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _lanewise(signature.args, emit, compares)[1](context, builder, signature, values)
 
     for operation in operations:
-        overload(operation, jit_options={"forceinline": True, "no_cfunc_wrapper": True})(choose)
+        type_callable(operation)(lambda _: result_type)
+        for operands in ((Vector, Vector), (Vector, types.Any), (types.Any, Vector)):
+            lower_builtin(operation, *operands)(generate)
 
 
 def _instruction(*names: str) -> Callable[..., Any]:

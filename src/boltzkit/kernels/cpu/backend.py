@@ -163,7 +163,7 @@ class CpuBackend(Backend):
         option: bool,
     ) -> None:
         n_tiles = _parts(fields.n_columns)
-        split = _split(len(fields), n_tiles)
+        split = _split(len(fields), n_tiles, most=512 if n_tiles >= 8 else 256)
         cost = cycles * states.numel() * n_tiles
         self._record(function, n_tiles * split.n_blocks, cost, states, weights, bias, fields, option, split)
 

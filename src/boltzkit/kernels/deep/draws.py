@@ -10,7 +10,7 @@ from numba import float64, int64, uint64
 
 from boltzkit.kernels.cpu.functions import softplus_parts
 from boltzkit.kernels.cpu.noise import derive, uniforms
-from boltzkit.kernels.cpu.product import _SCRATCH_BYTES, Product, _add_entries
+from boltzkit.kernels.cpu.product import TABLES_BYTES, Product, add_entries
 from boltzkit.kernels.cpu.simd import (
     lane_product,
     lane_sum,
@@ -64,7 +64,7 @@ def weigh(arguments: int, task: int, step: int, key: int) -> None:
     job = unpack(Weighing, arguments)
     _, start, stop = locate(job.split, task, job.log_weights.n_rows)
     first, end, n_tiles = N_DRAWS * start, N_DRAWS * stop, count_tiles(job.base.n_columns)
-    tables, factors = scratch(_SCRATCH_BYTES), scratch(_FACTOR_BYTES) - 8 * first
+    tables, factors = scratch(TABLES_BYTES), scratch(_FACTOR_BYTES) - 8 * first
     sums = View(scratch(_FIELD_BYTES) - first * TILE_BYTES, TILE_BYTES, 4, 0, end, TILE)
     product = Product(job.given, job.weights, job.base, sums, 0, job.split)
     is_shared = job.states.n_columns == job.log_weights.n_rows
@@ -76,8 +76,8 @@ def weigh(arguments: int, task: int, step: int, key: int) -> None:
             base = load_where(FLOATS, tile_at(job.base, min(row, job.base.n_rows - 1), tile), real)
             for draw in range(N_DRAWS * row, N_DRAWS * (row + 1)):
                 store(tile_at(sums, draw, tile), select(real, base, ABSENT))
-        for half in range((job.weights.n_rows + 31) // 32):
-            _add_entries(product, tile, half // 2, half % 2, first, end, tables)
+        for word in range(count_tiles(job.weights.n_rows)):
+            add_entries(product, tile, word, first, end, tables)
         linear = means = shift = splat(FLOATS, 0.0)
         factor = 1.0
         for draw in range(first, end):

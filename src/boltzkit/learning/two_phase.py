@@ -47,7 +47,6 @@ class TwoPhase:
         self._cells = patterns.with_hidden(coordinates.n_hidden)
         self._inputs = np.arange(coordinates.pairs.n_units) < patterns.n_inputs
         self._has_free = bool((self._cells == FREE).any())
-        self._lengths = [*range(FEWEST_SWEEPS, sampling.n_sweeps // 2 + 1, FEWEST_SWEEPS), sampling.n_sweeps]
         self._fixed_statistics, self._independent = None, coordinates.independent()
         if self._has_free or patterns.n_inputs:
             # A likelier pattern gets more chains. Updates take turns through them, in batches.
@@ -79,14 +78,9 @@ class TwoPhase:
         positive, negative, anchors = state["positive"][batch], state["negative"][negative_batch], state["anchors"]
         key = derive(self._key, 3, count)
         sweeper = sweeper_for(self._coordinates.graph(vector), negative, self._sampling.device)
-        n_sweeps = self._sampling.n_sweeps
-        if self._sampling.may_hurry:
-            if count % _ANCHOR_PERIOD == 0 or "distances" not in state:
-                # Trials are pooled, because one can miss rare slow events, such as bursts in sparse data.
-                distances = self._distances(sweeper, negative[:_TRIAL_CHAINS], derive(key, 3))
-                state = state | {"distances": distances + _TRIAL_MEMORY * state.get("distances", 0.0)}
-            are_short = state["distances"] < _FAR_ENOUGH * state["distances"][-1]
-            n_sweeps = self._lengths[np.flatnonzero(are_short).max(initial=-1) + 1]
+        if self._sampling.may_hurry and count % _ANCHOR_PERIOD == 0:
+            state = state | self._pace(state, sweeper, negative[:_TRIAL_CHAINS], derive(key, 3))
+        n_sweeps = state.get("n_sweeps", self._sampling.n_sweeps)
         if self._has_free:
             clamped = self._cells[self._rows[batch :: self._n_batches]] != FREE
             positive = self._settle(sweeper, positive, clamped, None, n_sweeps, derive(key, 0))
@@ -113,14 +107,22 @@ class TwoPhase:
         average = state["average"] + (vector - state["average"]) / n_averaged
         return state | {"vector": vector, "momentum": momentum, "average": average, "n_averaged": n_averaged}
 
-    def _distances(self, sweeper: Sweeper, states: np.ndarray, key: int) -> np.ndarray:
-        """How far runs of each length move the units' inputs, in which the slow, collective modes count the most."""
+    def _pace(self, state: dict[str, Any], sweeper: Sweeper, starts: np.ndarray, key: int) -> dict[str, Any]:
+        """A trial of how many sweeps move the units' inputs, where slow modes show best, nearly as far as the most do.
+
+        One trial can miss rare slow events, such as bursts in sparse data, so they add up and the count never falls.
+        """
+        most, before = self._sampling.n_sweeps, state.get("n_sweeps", 0)
+        if before == most:
+            return {}
         matrix = self._coordinates.pairs.matrix(sweeper.graph.couplings, np.float32)[:, self._patterns.n_inputs :]
-        chains, distances = states.copy(), []
-        for done, length in pairwise([0, *self._lengths]):
+        chains, lengths = starts.copy(), [*range(FEWEST_SWEEPS, most // 2 + 1, FEWEST_SWEEPS), most]
+        distances = np.zeros(len(lengths)) + _TRIAL_MEMORY * state.get("distances", 0.0)
+        for at, (done, length) in enumerate(pairwise([0, *lengths])):
             sweeper.run(chains, np.ones(length - done), derive(key, length), self._inputs)
-            distances.append(np.square(np.subtract(chains, states, dtype=np.float32) @ matrix).sum(dtype=np.float64))
-        return np.array(distances)
+            distances[at] += np.square(np.subtract(chains, starts, dtype=np.float32) @ matrix).sum()
+        needed = lengths[np.flatnonzero(distances < _FAR_ENOUGH * distances[-1]).max(initial=-1) + 1]
+        return {"distances": distances, "n_sweeps": max(before, needed)}
 
     def _settle(
         self,

@@ -18,7 +18,7 @@ from boltzkit.kernels.cpu.lanes import (
     rows_to_lanes,
     store_rows,
 )
-from boltzkit.kernels.cpu.noise import derive, uniform, uniform_in_lanes
+from boltzkit.kernels.cpu.noise import derive, uniform_in_lanes
 from boltzkit.kernels.cpu.normal import normal_draw, rectified_draw, rectified_mean
 from boltzkit.kernels.cpu.simd import load, maximum, minimum, multiply_add, scratch, select, splat, square_root, store
 from boltzkit.kernels.cpu.tape import unpack
@@ -158,16 +158,24 @@ class RealLoad(NamedTuple):
 def load_states(arguments: int, task: int, step: int, key: int) -> None:
     job, table = unpack(RealLoad, arguments)
     _, start, stop = locate(job.split, task, job.states.n_columns)
+    n_slots, keys = job.states.n_rows, scratch(_KEY_BYTES)
+    memory = np.empty(n_slots * LANE_BYTES, np.uint8)
+    lanes = int64(memory.ctypes.data)
     for first in range(start, stop, LANES):
+        for lane in range(LANES):
+            row = min(first + lane, stop - 1)
+            source = stream_of(job.picks, row)
+            store(keys + 8 * lane, derive(key, stream_of(job.streams, row)))
+            for slot in range(n_slots):
+                store(lanes + slot * LANE_BYTES + 4 * lane, load(float32, cell(job.probabilities, source, slot)))
         for index in range(table.n_rows):
             unit = unpack(Entry, cell(table, index, 0))
-            for row in range(first, min(first + LANES, stop)):
-                source = stream_of(job.picks, row)
-                for slot in range(unit.slot, unit.slot + unit.n_slots):
-                    value = load(float32, cell(job.probabilities, source, slot))
-                    if job.known.address:
-                        store(cell(job.known, slot, row), float32(value == value))
-                    value = value if value == value else load(float32, cell(job.fill, 0, slot))
-                    if unit.kind == BERNOULLI and 0 < value < 1:
-                        value = float32(uniform(derive(key, stream_of(job.streams, row)), slot) < value)
-                    store(cell(job.states, slot, row), value)
+            for slot in range(unit.slot, unit.slot + unit.n_slots):
+                values, one = load(ROWS, lanes + slot * LANE_BYTES), splat(ROWS, 1.0)
+                if job.known.address:
+                    store_rows(job.known, slot, first, select(values == values, one, 0.0))
+                values = select(values == values, values, load(float32, cell(job.fill, 0, slot)))
+                if unit.kind == BERNOULLI:
+                    values = select(uniform_in_lanes(keys, slot) < values, one, 0.0)
+                store_rows(job.states, slot, first, values)
+    memory[0] = 0  # as in ``draw``

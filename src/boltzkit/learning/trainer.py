@@ -26,7 +26,7 @@ from boltzkit.units.layer import HIDDEN_UNITS, Layer
 _STRETCH_SECONDS = 0.05
 _MOST_STARTS = 256
 _LAYERS = ("visible", "hidden")
-_N_COMPONENTS, _MIXTURE_ROWS = 16, 2048
+_N_COMPONENTS, _MIXTURE_ROWS, _UPDATES_PER_ROUND = 16, 2048, 20
 
 
 def first_state(backend: Backend, recipe: Recipe, feed: Feed, seed: int) -> dict[str, Any]:
@@ -51,7 +51,9 @@ def first_state(backend: Backend, recipe: Recipe, feed: Feed, seed: int) -> dict
     }
     if recipe.algorithm not in ("cd", "pcd"):
         rows = feed.draw(backend, _MIXTURE_ROWS, derive(seed, 0))[0]
-        mixture = fit_mixture(backend, layer, rows, _N_COMPONENTS)
+        # A few updates leave no deep modes to jump between, so a rough mixture does.
+        most_rounds = math.ceil(recipe.n_updates / _UPDATES_PER_ROUND) if recipe.n_rows else None
+        mixture = fit_mixture(backend, layer, rows, _N_COMPONENTS, most_rounds)
         arrays |= {"mixture_fields": mixture.fields, "mixture_shares": mixture.log_shares}
     return {"recipe": asdict(recipe), "layer": layer.describe(), "seed": seed, "n_updates": 0, "arrays": arrays}
 

@@ -55,7 +55,9 @@ def independent_model(backend: Backend, layer: Layer, means: Tensor) -> Mixture:
     return Mixture(backend, layer, layer.field_for(means)[None], torch.zeros(1))
 
 
-def fit_mixture(backend: Backend, layer: Layer, rows: Tensor, n_components: int) -> Mixture:
+def fit_mixture(
+    backend: Backend, layer: Layer, rows: Tensor, n_components: int, most_rounds: int | None = None
+) -> Mixture:
     """Fit by expectation-maximisation to rows of slots, from centres that lie far apart."""
     n_rows, n_slots = rows.shape
     states, ones = backend.pack(rows), backend.as_vector(torch.ones(n_rows))
@@ -64,10 +66,11 @@ def fit_mixture(backend: Backend, layer: Layer, rows: Tensor, n_components: int)
     weights, bias = backend.matrix(n_slots, scores.n_columns), backend.vector(scores.n_columns)
     count = backend.loop(lambda: backend.correlate(states, scores, ones, totals, sizes))
     compare = backend.loop(lambda: backend.project(states, weights, bias, scores))
-    for n_left in reversed(range(_EM_ROUNDS)):
+    n_rounds = min(most_rounds or _EM_ROUNDS, _EM_ROUNDS)
+    for n_left in reversed(range(n_rounds)):
         backend.write(backend.read(scores).softmax(1), scores)
         count.run(1, 0)
-        if n_left == _EM_ROUNDS - 1:
+        if n_left == n_rounds - 1:
             prior = _SMOOTHING * smoothed_means(layer, totals.visible_bias.double(), n_rows)
         smoothed = sizes + _SMOOTHING
         fields = layer.field_for((backend.read(totals.weights).T + prior) / smoothed[:, None]).float()

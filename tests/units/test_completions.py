@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from rbm.exact import Magnet
 from scipy.special import logsumexp, softmax
 
 from boltzkit.evaluation.equilibrium import Equilibrium
@@ -98,6 +99,16 @@ def test_a_beam_is_close_where_it_is_sure(scale, n_gaps, seed):
     assert len(log_masses) >= 15
     assert np.sqrt(np.mean(log_masses**2)) < 0.03
     assert max(np.sqrt(np.mean(errors**2)) for errors in (visible, hidden)) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_beam_keeps_both_of_two_far_modes_or_gives_up(seed):
+    rbm, counts = Magnet().machine().rbm(), [(0, 0), (2, 2), (10, 10), (14, 14), (15, 15)]
+    rbm._seed = seed
+    rows = np.array([[1] * on + [0] * off + [np.nan] * (40 - on - off) for on, off in counts])
+    errors = rbm._equilibrium().completions.sum(rows, 2304).log_masses - [Magnet().log_mass(*count) for count in counts]
+    assert abs(errors[-1]) < 1e-4
+    assert np.nanmax(np.abs(errors)) < 0.1
 
 
 def test_chains_take_the_rows_that_are_not_summed():

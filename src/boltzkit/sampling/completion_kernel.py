@@ -34,7 +34,6 @@ LARGEST_FIELD = 200.0  # rows with larger ones are left to the chains, as produc
 STRIDE = 3  # between the points of a grid that are tried first
 _FIRST_BEAM = 32
 _TOLERANCE, _FEW_GAPS = 0.02, 8  # the standard error of a log mass, which may grow as the root of more gaps than that
-_TRUST = 0.8  # a guess that went by the last search alone could settle in one mode
 _UNITS = Vector(float64, LANES)
 _NEGLIGIBLE = 1e-7  # as a share of a row's mass
 _IRRATIONALS = tuple(math.sqrt(prime) % 1 for prime in (2, 3, 5, 7, 11, 13, 19))
@@ -400,7 +399,8 @@ def _settle(tables: Tables, work: Work, n_gaps: int, budget: float, key: int) ->
     allowed = _TOLERANCE**2 * max(n_gaps / _FEW_GAPS, 1)
     for turn in range(3 if width <= widest else 0):
         if not is_exact:
-            _guess(tables, work, n_gaps, _TRUST if turn else 0.0)
+            # The fewer cells are known, the likelier the last search has lost a mode, which a guess would lock out.
+            _guess(tables, work, n_gaps, (1 - n_gaps / len(tables.units)) if turn else 0.0)
         hopeless = (1.5 if turn else 12) * widest  # as a beam's width. The first guess is the worst by far.
         log_mass, total = _search(tables, work, n_gaps, width, is_exact, hopeless / width * allowed, key + turn)
         if math.isnan(log_mass):

@@ -1,14 +1,10 @@
 """Muon (Jordan et al. 2024): a matrix steps along its momentum with all singular values made about equal."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
-import numpy as np
 import torch
 from torch import Tensor
-
-from boltzkit.kernels.blas import MOST_SERIAL_PRODUCTS, serial_blas
 
 _ROUNDS, _POLYNOMIAL = 5, (3.4445, -4.7750, 2.0315)
 _ADAM_STEP = 0.2  # the typical size of Adam's step at a rate of 1, so that both take the same rate and decay
@@ -31,27 +27,12 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     """By Newton-Schulz rounds, which bring all but the smallest singular values to between 0.7 and 1.2."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT).mT
-    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    if matrices.is_cpu and 2 * matrices.numel() * matrices.shape[1] < MOST_SERIAL_PRODUCTS:
-        with serial_blas():  # at these sizes, one thread of NumPy's outruns PyTorch's
-            return torch.from_numpy(_rounds(matrices.numpy(), _add_product))
-    return _rounds(matrices, torch.baddbmm)
-
-
-def _rounds(matrices: Any, add_product: Callable[..., Any]) -> Any:
     linear, cubic, quintic = _POLYNOMIAL
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(_ROUNDS):
-        gram = matrices @ matrices.swapaxes(1, 2)
-        matrices = add_product(
-            matrices, add_product(gram, gram, gram, beta=cubic, alpha=quintic), matrices, beta=linear
-        )
+        gram = matrices @ matrices.mT
+        matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), matrices, beta=linear)
     return matrices
-
-
-def _add_product(start: np.ndarray, left: np.ndarray, right: np.ndarray, beta: float, alpha: float = 1) -> np.ndarray:
-    total = (alpha * left) @ right
-    total += beta * start
-    return total
 
 
 def muon_products(parameters: Iterable[Tensor]) -> float:

@@ -51,8 +51,8 @@ class PictureInputs(Inputs):
         return PictureRows(_as_sources(X, self.shape[0]), self, is_training=False)
 
     def encode(self, pixels: np.ndarray) -> Tensor:
-        """From (n, channels, height, width) in any type."""
-        pictures = torch.from_numpy(pixels.astype(np.float32))
+        """From (n, channels, height, width) in any type, which it may overwrite."""
+        pictures = torch.from_numpy(pixels.astype(np.float32, copy=False))
         if pixels.dtype.name in WHITES:
             pictures *= self.white / WHITES[pixels.dtype.name]
         elif pixels.dtype.kind == "f" and self.largest >= 32:  # floats from 0 to 1 are shares of white
@@ -91,12 +91,14 @@ class PictureRows(InputRows):
     def read(self, rows: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
         if isinstance(self.sources, np.ndarray):
             parts = np.array_split(rows, min(len(rows), 1 + len(rows) * self.sources[0].size // _CELLS_AT_ONCE))
-            pictures = torch.cat([self.inputs.encode(self.sources[part]) for part in parts])
+            encoded = [self.inputs.encode(self.sources[part]) for part in parts]
+            pictures = torch.cat(encoded) if len(encoded) > 1 else encoded[0]
         else:
             are_paths = all(isinstance(self.sources[row], str | os.PathLike) for row in rows)
             with ThreadPoolExecutor(torch.get_num_threads() if are_paths else 1) as pool:  # an image may occur twice
                 pictures = torch.cat(list(pool.map(lambda row: _named(self._read_one, self.sources, row), rows)))
-        largest = pictures.abs().amax((1, 2, 3)).numpy()
+        pixels = pictures.numpy().reshape(len(pictures), -1)
+        largest = np.maximum(pixels.max(1), -pixels.min(1))
         if not np.isfinite(largest).all():
             raise ValueError(f"Picture {rows[np.isfinite(largest).argmin()]} holds NaN or infinity.")
         if not self.is_training and largest.max() > _FAR * self.inputs.largest > 0:
@@ -107,7 +109,9 @@ class PictureRows(InputRows):
         return pictures
 
     def _read_one(self, source: Any) -> Tensor:
-        return self.inputs.encode(read_pixels(source, 2 * max(self.inputs.shape[1:])).transpose(2, 0, 1)[None])
+        return self.inputs.encode(
+            read_pixels(source, 2 * max(self.inputs.shape[1:])).transpose(2, 0, 1)[None].copy("K")
+        )
 
     def reader(self) -> Callable[[np.ndarray], Tensor]:
         """Pictures that must be decoded or resized are kept as they come by, as far as a gigabyte goes."""

@@ -140,4 +140,6 @@ def test_lenets_subsampling_and_squashing_are_the_papers(layout):
     network, (gain, bias) = bk.nets.LeNet5(), torch.randn(2, 6, 1, 1, generator=generator)
     network.s2.load_state_dict({"gain": gain.flatten(), "bias": bias.flatten()})
     wanted = 1.7159 * torch.tanh(2 / 3 * (gain * torch.nn.functional.avg_pool2d(maps, 2) + bias))
-    torch.testing.assert_close(network.squash(network.s2(maps)), wanted)
+    for needs_gradient in (True, False):
+        with torch.set_grad_enabled(needs_gradient):
+            torch.testing.assert_close(network.squash(network.s2(maps)), wanted)

@@ -14,12 +14,15 @@ _HEIGHT = 1.7159
 
 
 class ScaledTanh(nn.Module):
-    """The squashing function that maps 1 to 1."""
+    """The squashing function that maps 1 to 1. It may overwrite an input that needs no gradient."""
 
     def forward(self, values: Tensor) -> Tensor:
-        if values.dtype == torch.float32:  # the same, and on AMD in a third of the time; too coarse for fewer bits
+        if values.dtype != torch.float32:
+            return _HEIGHT * (values * (2 / 3)).tanh_()
+        # By way of a sigmoid, which takes a third of the time on AMD, but is too coarse for fewer bits.
+        if values.requires_grad:
             return torch.rsub((values * (-4 / 3)).sigmoid_(), _HEIGHT, alpha=2 * _HEIGHT)
-        return _HEIGHT * (values * (2 / 3)).tanh_()
+        return values.mul_(4 / 3).sigmoid_().mul_(2 * _HEIGHT).sub_(_HEIGHT)
 
 
 ACTIVATIONS = {"tanh": ScaledTanh, "relu": nn.ReLU}

@@ -94,9 +94,7 @@ class PictureRows(InputRows):
             encoded = [self.inputs.encode(self.sources[part]) for part in parts]
             pictures = torch.cat(encoded) if len(encoded) > 1 else encoded[0]
         else:
-            are_paths = all(isinstance(self.sources[row], str | os.PathLike) for row in rows)
-            with ThreadPoolExecutor(torch.get_num_threads() if are_paths else 1) as pool:  # an image may occur twice
-                pictures = torch.cat(list(pool.map(lambda row: _named(self._read_one, self.sources, row), rows)))
+            pictures = self._read_each(rows)
         pixels = pictures.numpy().reshape(len(pictures), -1)
         largest = np.maximum(pixels.max(1), -pixels.min(1))
         if not np.isfinite(largest).all():
@@ -107,6 +105,19 @@ class PictureRows(InputRows):
                 f"up to {self.inputs.largest:.3g}. Scale it as they were scaled."
             )
         return pictures
+
+    def _read_each(self, rows: np.ndarray) -> Tensor:
+        pictures = np.empty((len(rows), *self.inputs.shape), np.float32)
+
+        def fill(first: int) -> None:
+            for place in range(first, len(rows), n_threads):
+                pictures[place] = _named(self._read_one, self.sources, rows[place]).numpy()[0]
+
+        are_paths = all(isinstance(self.sources[row], str | os.PathLike) for row in rows)
+        n_threads = min(torch.get_num_threads(), len(rows)) if are_paths else 1  # an image may occur twice
+        with ThreadPoolExecutor(n_threads) as pool:
+            list(pool.map(fill, range(n_threads)))
+        return torch.from_numpy(pictures)
 
     def _read_one(self, source: Any) -> Tensor:
         return self.inputs.encode(

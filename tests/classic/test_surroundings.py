@@ -76,3 +76,15 @@ def test_float32_copies_of_the_rows_fall_in_the_same_levels():
     rows = np.random.default_rng(0).normal(size=(200, 3))
     model = bk.RBM(4, n_iter=5, column_types=dict.fromkeys(range(3), "ordinal"), random_state=0).fit(rows)
     assert_allclose(model.transform(rows.astype(np.float32)), model.transform(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize(("model", "rows"), CASES[:3])
+def test_blocks_shared_among_threads_keep_their_order_and_name_a_bad_cell(model, rows, monkeypatch):
+    model, rows = clone(model).fit(rows, Y), np.tile(rows, (20, 1))
+    wanted = answers(model, rows)
+    monkeypatch.setattr("boltzkit.estimators.supervised.inputs._BLOCK_CELLS", 2000)
+    monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 2)
+    assert_allclose(answers(model, rows), wanted, atol=1e-9)
+    rows[400, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity at row 400, column 1"):
+        model.predict(rows)

@@ -12,6 +12,7 @@ import scipy.sparse
 from sklearn.utils.validation import validate_data
 
 _BLOCK_CELLS = 2**19
+_PLAIN_TYPES = (np.ndarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix)
 _compare = ctypes.CDLL("msvcrt" if os.name == "nt" else None).memcmp
 _compare.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
 
@@ -41,6 +42,13 @@ def check_table(estimator: Any, table: Any, reset: bool) -> Any:
     """A two-dimensional numeric array or CSR matrix, in its own dtype and without a copy where possible."""
     if isinstance(table, Streamed):
         return table
+    # scikit-learn's checks take longer than a single row's prediction, and such a table passes them as it is.
+    is_plain = type(table) in _PLAIN_TYPES and table.ndim == 2 and table.dtype.char in "fd" and all(table.shape)
+    if is_plain and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = table.shape[1]
+        if table.shape[1] == getattr(estimator, "n_features_in_", None):
+            return table
     if np.ma.is_masked(table):
         table = table.astype(np.result_type(table.dtype, np.float32)).filled(np.nan)
     if is_frame(table):

@@ -166,12 +166,9 @@ class FeedForward(Resumable, BaseEstimator):
             return np.concatenate(list(inputs.sparse_outputs(rows, self.network_)))
         network: Any = converted(self.network_, device, rows.dtype)
         if in_numpy := numpy_form(network, device, method):
-            blocks = rows.blocks(rows.dtype, 4 * network.width)  # so that a block stays in the cache
-            return np.concatenate([in_numpy(block.numpy()) for _, block in blocks])
-        work, blocks = (
-            getattr(network, method) if method else network,
-            rows.blocks(rows.dtype, self._widest_layer(device)),
-        )
+            return rows.mapped(in_numpy, 4 * network.width)  # so that a block stays in the cache
+        work = getattr(network, method) if method else network
+        blocks = rows.blocks(rows.dtype, self._widest_layer(device))
         with torch.no_grad(), own_precision():
             return np.concatenate([work(block.to(device)).cpu().numpy() for _, block in blocks])
 

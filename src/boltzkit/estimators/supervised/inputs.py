@@ -1,8 +1,10 @@
 """From a user's X to a network's input tensors."""
 
 import hashlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +14,11 @@ from torch import Tensor
 
 from boltzkit.estimators.columns.schema import Schema
 from boltzkit.estimators.columns.tables import dense_rows
+from boltzkit.kernels.blas import serial_blas
+from boltzkit.kernels.cpu.sweep_tasks import share
+from boltzkit.kernels.cpu.threads import thread_count
 
 _BLOCK_CELLS, _MOST_KEPT_CELLS = 2**20, 2**27
-_PLAIN_TYPES = (np.ndarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix)
 
 
 class InputRows(ABC):
@@ -32,11 +36,25 @@ class InputRows(ABC):
     def blocks(
         self, dtype: torch.dtype = torch.float32, width: int = 0, part: slice = slice(None)
     ) -> Iterator[tuple[slice, Tensor]]:
-        """The rows, a bounded number at a time. ``width`` is that of whatever else the caller makes for each."""
+        return ((rows, self._read_run(rows, dtype)) for rows in self._runs(width, part))
+
+    def mapped(self, work: Callable[[np.ndarray], np.ndarray], width: int) -> np.ndarray:
+        """Of all rows, in blocks. Where there are enough, each core takes whole ones, and not only their products."""
+        runs = self._runs(width, slice(None))
+        results, is_long = [np.empty(0)] * len(runs), len(runs) >= 2 * thread_count() > 2
+
+        def task(index: int) -> Iterator[None]:
+            results[index] = work(self._read_run(runs[index], self.dtype).numpy())
+            yield
+
+        with serial_blas() if is_long else nullcontext():
+            share(task, len(runs), math.inf if is_long else 0)
+        return np.concatenate(results)
+
+    def _runs(self, width: int, part: slice) -> list[slice]:
+        """A bounded number of rows at a time. ``width`` is that of whatever else the caller makes for each."""
         size, (start, stop, _) = max(_BLOCK_CELLS // max(self.width, width), 1), part.indices(len(self))
-        for first in range(start, stop, size):
-            rows = slice(first, min(first + size, stop))
-            yield rows, self._read_run(rows, dtype)
+        return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
     def _read_run(self, rows: slice, dtype: torch.dtype) -> Tensor:
         return self.read(np.arange(*rows.indices(len(self))), dtype)
@@ -86,10 +104,7 @@ class TableInputs(Inputs):
         """From rows of the schema's numbers. Raises ValueError for a cell that ``check`` would name."""
 
     def rows(self, estimator: Any, X: Any) -> "TableRows":
-        # scikit-learn's checks take longer than a single row's prediction, and such an array passes them as it is.
-        is_plain = type(X) in _PLAIN_TYPES and X.dtype.char in "fd" and all(X.shape) and self.schema.names is None
-        is_plain = is_plain and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
-        return TableRows(X if is_plain else self.schema.numbers(estimator, X), self)
+        return TableRows(self.schema.numbers(estimator, X), self)
 
 
 class TableRows(InputRows):

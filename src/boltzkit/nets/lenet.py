@@ -17,11 +17,9 @@ class ScaledTanh(nn.Module):
     """The squashing function that maps 1 to 1. It may overwrite an input that needs no gradient."""
 
     def forward(self, values: Tensor) -> Tensor:
-        if values.dtype != torch.float32:
+        if values.requires_grad or values.dtype != torch.float32:
             return _HEIGHT * (values * (2 / 3)).tanh_()
         # By way of a sigmoid, which takes a third of the time on AMD, but is too coarse for fewer bits.
-        if values.requires_grad:
-            return torch.rsub((values * (-4 / 3)).sigmoid_(), _HEIGHT, alpha=2 * _HEIGHT)
         return values.mul_(4 / 3).sigmoid_().mul_(2 * _HEIGHT).sub_(_HEIGHT)
 
 
@@ -44,12 +42,8 @@ class _Subsampling(nn.Module):
         self.gain, self.bias = nn.Parameter(torch.ones(n_maps)), nn.Parameter(torch.zeros(n_maps))
 
     def forward(self, maps: Tensor) -> Tensor:
-        """A sum of rows and a product, with the channels last. With so few, ``avg_pool2d`` takes no SIMD."""
-        _, n_maps, height, width = maps.shape
-        upper, lower = maps.permute(0, 2, 3, 1).reshape(-1, 2, width * n_maps).unbind(1)
-        weights = torch.diag(self.gain / 4).repeat(1, 2)
-        means = nn.functional.linear((upper + lower).view(-1, 2 * n_maps), weights, self.bias)
-        return means.view(-1, height // 2, width // 2, n_maps).permute(0, 3, 1, 2)
+        gain, bias = (values.view(-1, 1, 1).to(maps.dtype) for values in (self.gain, self.bias))
+        return bias.addcmul(nn.functional.avg_pool2d(maps, 2), gain)
 
 
 class _SparseConvolution(nn.Module):
@@ -112,8 +106,7 @@ class LeNet5(nn.Module):
         self.output = _Distances(n_classes)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        maps = padded_to(pictures, _SIDE).to(memory_format=torch.channels_last)
-        for layer in self.c1, self.s2, self.c3:
+        maps = padded_to(pictures, _SIDE)
+        for layer in self.c1, self.s2, self.c3, self.s4:
             maps = self.squash(layer(maps))
-        features = self.squash(self.s4(maps).flatten(1))
-        return self.output(self.squash(self.f6(self.squash(self.c5(features)))))
+        return self.output(self.squash(self.f6(self.squash(self.c5(maps.flatten(1))))))

@@ -25,7 +25,8 @@ def propose(picture: np.ndarray, search_size: int, limit: int) -> np.ndarray:
     height, width = picture.shape[:2]
     shrink = min(search_size / math.sqrt(height * width), 1.0)
     size = max(round(width * shrink), 8), max(round(height * shrink), 8)
-    small, searches = cv2.resize(picture, size, interpolation=cv2.INTER_AREA), []
+    small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+    searches: list[np.ndarray] = []
     for space in (cv2.COLOR_RGB2HSV, cv2.COLOR_RGB2Lab):
         colours = cv2.cvtColor(small, space)
         searches += search(colours, cv2.GaussianBlur(colours.astype(np.float32), (0, 0), _BLUR), _SCALES)
@@ -45,7 +46,8 @@ def _most_agreed(boxes: np.ndarray, limit: int) -> np.ndarray:
         block = slice(first, first + _AT_ONCE)
         alike = slice(*areas.searchsorted([areas[first] * _SAME_BOX, areas[block][-1] / _SAME_BOX]))
         is_copy[block, alike] = overlaps(grown[block], grown[alike]) > _SAME_BOX
-    is_taken, kept = np.zeros(len(boxes), bool), []
+    is_taken = np.zeros(len(boxes), bool)
+    kept: list[int] = []
     for index in np.lexsort([order, -is_copy.sum(1, np.int16)]).tolist():
         if len(kept) < limit and not is_taken[index]:
             kept.append(index)

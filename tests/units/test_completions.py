@@ -126,3 +126,11 @@ def test_a_row_gets_the_same_bits_alone_and_on_any_number_of_threads(monkeypatch
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
     for together, parts in zip(case.sum(rows), zip(*alone, strict=True), strict=True):
         assert_array_equal(together, np.concatenate(parts))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_rows_expand_as_their_units_say(dtype):
+    cells = torch.from_numpy(gapped_rows(5)).to(dtype)
+    expected = torch.cat([unit.expand(column[:, None]) for unit, column in zip(UNITS, cells.T, strict=True)], 1)
+    torch.testing.assert_close(LAYER.expand(cells), expected, equal_nan=True)
+    assert LAYER.expand(cells[:0]).shape == (0, LAYER.n_slots)

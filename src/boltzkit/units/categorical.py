@@ -58,10 +58,7 @@ class Categorical(Unit):
         return fields[..., :-2] + (fields[..., -2:-1] + fields[..., -1:] * places) * places
 
     def expand(self, cells: Tensor) -> Tensor:
-        shares = torch.eye(self.n_levels + 1, self.n_levels, dtype=cells.dtype, device=cells.device)
-        is_known = shares.sum(1, keepdim=True)
-        table = self._with_moments(shares / is_known)  # each level's slots, and then NaN
-        return torch.embedding(table, cells.nan_to_num(self.n_levels).long().squeeze(-1))
+        return self._with_moments((cells == torch.arange(self.n_levels, device=cells.device)) + 0 * cells)
 
     def cell(self, slots: Tensor) -> Tensor:
         return slots[..., : self.n_levels].argmax(-1, keepdim=True) + 0 * slots[..., :1]

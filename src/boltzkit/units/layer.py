@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from boltzkit.kernels.cpu.jit import kernel
 from boltzkit.units.base import Unit
 from boltzkit.units.bernoulli import BERNOULLI, Bernoulli
 from boltzkit.units.categorical import Categorical
@@ -19,6 +20,20 @@ from boltzkit.units.rectified import Rectified
 _LEAST_PRECISION = 0.05  # of a standardised column
 _TYPES = {cls.__name__: cls for cls in (Bernoulli, Categorical, Gaussian, Rectified)}
 HIDDEN_UNITS = {"bernoulli": BERNOULLI, "spin": BERNOULLI, "gaussian": Gaussian(False), "relu": Rectified(False)}
+
+
+@kernel
+def _expand_rows(table: np.ndarray, places: np.ndarray, cells: np.ndarray, slots: np.ndarray) -> None:
+    """A unit's slots are an indicator for each of its levels, if any, and then up to two powers of its value."""
+    for row in range(len(cells)):
+        for unit in range(len(table)):
+            first, n_slots, n_levels, value = table[unit, 1], table[unit, 2], table[unit, 3], cells[row, unit]
+            if n_levels and 0 <= value < n_levels:
+                slots[row, first + int(value)], value = 1, places[first + int(value)]
+            elif n_levels:
+                slots[row, first : first + n_levels] = value = np.nan
+            for power in range(n_slots - n_levels):
+                slots[row, first + n_levels + power] = value * value if power else value
 
 
 class Layer:
@@ -96,10 +111,13 @@ class Layer:
         return torch.from_numpy(np.stack([kinds, self.starts[:-1], np.diff(self.starts), levels], 1).astype(np.int64))
 
     @cached_property
+    def _places(self) -> np.ndarray:
+        return self._per_slot(lambda unit: [*getattr(unit, "places", ()), *[0.0] * unit.n_slots][: unit.n_slots])
+
+    @cached_property
     def places(self) -> Tensor:
         """For the kernels: where each level of an ordinal unit lies."""
-        places = self._per_slot(lambda unit: [*getattr(unit, "places", ()), *[0.0] * unit.n_slots][: unit.n_slots])
-        return torch.from_numpy(places).float()
+        return torch.from_numpy(self._places).float()
 
     def only(self, slots: Tensor) -> "Layer":
         """The units whose slots are true."""
@@ -116,7 +134,14 @@ class Layer:
         return results[0] if len(results) == 1 else torch.cat(results, -1)
 
     def expand(self, cells: Tensor) -> Tensor:
-        return self._apply("expand", None, cells)
+        is_plain = cells.is_cpu and not (cells.requires_grad or torch.compiler.is_compiling())
+        if self.is_binary or not (is_plain and cells.ndim == 2 and cells.dtype in (torch.float32, torch.float64)):
+            return self._apply("expand", None, cells)
+        # Torch would take three passes, and leave its threads spinning on the cores that the kernels need next.
+        values = np.ascontiguousarray(cells.numpy()).reshape(len(cells), self.n_units)
+        slots = np.zeros((len(values), self.n_slots), values.dtype)
+        _expand_rows(self.table.numpy(), self._places, values, slots)
+        return torch.from_numpy(slots)
 
     def cells(self, slots: Tensor) -> Tensor:
         return self._apply("cell", slots)

@@ -66,10 +66,19 @@ def test_where_no_place_takes_the_model_a_terminal_is_asked_to_make_room(boltzki
     with monkeypatch.context() as patch:
         patch.setattr(rescue, "REFUGES", [])
         patch.setattr("sys.stdin.isatty", lambda: True)
+        patch.setattr("sys.stderr.isatty", lambda: True)
         patch.setattr("typer.confirm", lambda *_, **__: patch.undo() or Path("out").mkdir() or True)
         vanish_before(patch, bk.RBM)
         boltzkit(f"{FIT} out/model")
     assert bk.load("out/model").n_iter_ == 2
+
+
+def test_no_question_is_put_to_a_log(boltzkit, monkeypatch):
+    monkeypatch.setattr(rescue, "REFUGES", [])
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("typer.confirm", lambda *_, **__: pytest.fail("The command would wait for ever."))
+    vanish_before(monkeypatch, bk.RBM)
+    assert "Error: out/model: No such file" in boltzkit(f"{FIT} out/model", status=1).err
 
 
 def test_a_log_on_a_full_disk_does_not_end_a_fit(boltzkit, monkeypatch):

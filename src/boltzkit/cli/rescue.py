@@ -32,7 +32,8 @@ def keep(write: Callable[[Path], object], path: Path, what: str) -> bool:
                 tell(f"Error: {describe(error)} Nothing is lost: {what} is in {kept}.")
                 return False
             question = f"{describe(error)} No other place takes {what} either. Try again, once you have made room?"
-            if not (sys.stdin and sys.stdin.isatty() and typer.confirm(question, default=True, err=True)):
+            is_watched = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()  # nobody answers a question in a log
+            if not (is_watched and typer.confirm(question, default=True, err=True)):
                 raise
         else:
             return True

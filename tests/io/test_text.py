@@ -98,6 +98,8 @@ def test_names_and_options(content, name, options, read):
         ("1,0\n0,?\n", {}, [[1, 0], [0, np.nan]]),
         ("1,5;2,5\n3,5;4,25\n", {}, [[1.5, 2.5], [3.5, 4.25]]),
         ("1,,0,,\n0,,1,,\n", {}, [[1, np.nan, 0, np.nan, np.nan], [0, np.nan, 1, np.nan, np.nan]]),
+        ("1,0\n0,1,\n1,1,,\n0,0,,\n", {}, np.c_[[[1, 0], [0, 1], [1, 1], [0, 0]], np.full((4, 2), np.nan)]),
+        ("1|0,5\n2|1,5\n", {}, [[1, 0.5], [2, 1.5]]),
         ("1,,,\n0,1,1,0\n", {}, [[1, np.nan, np.nan, np.nan], [0, 1, 1, 0]]),
         ("1.0e+00  2\n3 4\n", {"separator": " "}, [[1, 2], [3, 4]]),
         ("0,1,2\n5,6,7\n", {"header": False}, [[0, 1, 2], [5, 6, 7]]),
@@ -119,6 +121,16 @@ def test_numbers_without_a_header_are_an_array(content, options, expected, read)
             {"land": ["A", "B"], "2020": [1.5, 0.5], "2021": [2.5, 1]},
         ),
         (",a\n0,5\n1,6\n", {}, {"column0": [0, 1], "a": [5, 6]}),
+        (",a\n0,x\n1,y\n", {}, {"column0": [0, 1], "a": ["x", "y"]}),
+        ("x,+1\ny,-1\nz,+1\n", {}, {"column0": ["x", "y", "z"], "column1": [1, -1, 1]}),
+        ("x,007\ny,012\n", {}, {"column0": ["x", "y"], "column1": ["007", "012"]}),
+        (
+            "x,1 May 2024\ny,2 May 2024\n",
+            {"text": ["column1"]},
+            {"column0": [*"xy"], "column1": ["1 May 2024", "2 May 2024"]},
+        ),
+        ("tea,jam\ntea,-\ntea,jam\ntea,-\n", {}, {"tea": ["tea"] * 3, "jam": ["-", "jam", "-"]}),
+        ("n,tags\n1,a|b\n2,a|c,\n3,b|c,,\n4,a|b\n", {}, {"n": [1, 2, 3, 4], "tags": ["a|b", "a|c", "b|c", "a|b"]}),
         ("id,n\n9007199254740993,1_0\n2,2_0\n", {}, {"id": [2**53 + 1, 2], "n": ["1_0", "2_0"]}),
         (
             "id,n\n123456789012345678901,1\n2,2\n",
@@ -150,6 +162,8 @@ def test_cells_keep_their_meaning(content, options, expected, read):
         (CLEAN.encode("cp1252"), "not utf-8 text.*--encoding"),
         ("0,1,2\n1,0,1\n", "--header or --no-header"),
         ("x,0.5,0.25\n0.5,1,1\n", "--header or --no-header"),
+        ("Bob,2.5\nAnn,3\nEve,4\n", "--header or --no-header"),
+        ("low,red\nhigh,red\nlow,blue\n", "--header or --no-header"),
         ("Title\n1,0\n0,1\n", "--skip-rows"),
         ("1 0 1\n0 1 1\n", "--separator"),
         ("a;b\n1,234;1\n", "'1,234' in row 2.*--decimal"),
@@ -184,6 +198,15 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(splitting, "MAX_LINE", 10)
     with pytest.raises(ValueError, match="limit of 10 characters"):
         read(CLEAN)
+
+
+def test_endless_text_is_refused(read, monkeypatch, small_blocks):
+    monkeypatch.setattr(splitting, "MAX_LINE", 1000)
+    with pytest.raises(ValueError, match=r"never closed in row 2 .*limit of 1,000 bytes"):
+        read('a,b\n1,"x\n' + "1,y\n" * 1000)
+    monkeypatch.setattr(splitting, "MAX_BYTES", 1000)
+    with pytest.raises(ValueError, match="text is longer than the limit"):
+        read(gzip.compress(b"a,b\n" + b"1,y\n" * 1000), "table.csv.gz")
 
 
 def test_standard_input_of_many_blocks(monkeypatch, small_blocks):

@@ -67,9 +67,9 @@ def _has_header(grid: Grid, rows: np.ndarray, columns: np.ndarray, options: Read
     if len(numbers) == len(first):
         is_header, is_unsure = False, len(numbers) > 2 and numbers == list(range(len(numbers)))  # pandas' own names
     else:
-        is_header = sniff_header(sample.tolist())
+        is_header = (sniffed := sniff_header(sample.tolist())) is not False
         # Years can be names, but other numbers beside one word are likelier data with a stray cell.
-        is_unsure = is_header and 2 * len(numbers) > len(first) and numbers != sorted(set(numbers))
+        is_unsure = sniffed is None or (is_header and 2 * len(numbers) > len(first) and numbers != sorted(set(numbers)))
     if is_unsure and options.header is None:
         start = ", ".join(first[:3])[:60]
         raise ValueError(

@@ -37,6 +37,7 @@ class PlainNumbers:
 def read_plain_numbers(
     grid: Grid, rows: np.ndarray, columns: np.ndarray, options: ReadOptions, usual_decimal: str | None
 ) -> PlainNumbers:
+    columns = columns[columns < grid.lengths[rows].min()]  # pandas knows no more columns than its first row has
     n_sampled = min(_SAMPLE_ROWS, _SAMPLE_CELLS // (len(columns) + 1) + 2)
     sample = grid.cells(rows[:: len(rows) // n_sampled + 1], columns, gap_markers(options))
     samples = {column: set(cells) - {""} for column, cells in zip(columns.tolist(), sample.T.tolist(), strict=True)}

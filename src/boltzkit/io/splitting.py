@@ -17,6 +17,8 @@ from boltzkit.io.files import check_shape
 from boltzkit.io.grid import LINE_FEED, QUOTE, RETURN, SHORT, SPACE, Grid
 
 MAX_LINE = 2**26
+MAX_BYTES = 2**35  # unpacked. The whole text stays in memory.
+_BELIEVED_BYTES = 2**30
 _BLOCK_CHARACTERS = 2**18  # they stay in the processor's cache
 
 
@@ -30,14 +32,21 @@ def read_lines(text: IO[str], n_characters: int = 0) -> str:
     return start + rest
 
 
+def _check_size(n_bytes: int) -> None:
+    if n_bytes > MAX_BYTES:
+        raise ValueError(f"The text is longer than the limit of {MAX_BYTES / 2**30:g} GiB.")
+
+
 def split(head: str, text: IO[str], separator: str, drops_padding: bool, likely_bytes: int = 0) -> Grid:
     """``head`` is the lines that were already taken from ``text``."""
+    _check_size(likely_bytes)
     read_block = partial(read_lines, text, _BLOCK_CHARACTERS)
     blocks: Iterable[str] = chain([head + read_block()], iter(read_block, ""))
     if not separator.isascii():
         blocks, separator, drops_padding = with_separator(blocks, separator, drops_padding, ",", "\r\n"), ",", False
-    codes, ends, row_ends = np.zeros(likely_bytes + 2 * SHORT, np.uint8), [np.array([0], np.int32)], [np.array([0])]
-    codes[0], size, n_rows, n_cells, width, is_open = LINE_FEED, 1, 0, 0, 0, False
+    codes = np.zeros(min(likely_bytes, _BELIEVED_BYTES) + 2 * SHORT, np.uint8)
+    ends, row_ends = [np.array([0], np.int32)], [np.array([0])]
+    codes[0], size, n_rows, n_cells, width, is_open, n_open_bytes = LINE_FEED, 1, 0, 0, 0, False, 0
     for block in filter(None, blocks):
         data = block.encode() + (b"" if block[-1] in "\r\n" else b"\r\n" if "\r\n" in block else b"\n")
         found, is_open, stray = _cell_ends(data, ord(separator), drops_padding, is_open)
@@ -51,6 +60,10 @@ def split(head: str, text: IO[str], separator: str, drops_padding: bool, likely_
             row_ends.append(last_cells + n_cells + 1)
         n_rows, n_cells = n_rows + len(last_cells), n_cells + len(found)
         check_shape(n_rows, width)
+        _check_size(size + len(data) - 1)
+        n_open_bytes = n_open_bytes + len(data) if is_open and not len(found) else 0
+        if n_open_bytes > MAX_LINE:
+            raise _bad_quote(n_rows, f"a cell is longer than the limit of {MAX_LINE:,} bytes")
         if size + len(data) + SHORT > len(codes):
             codes, old = np.zeros(2 * (size + len(data) + SHORT), np.uint8), codes
             codes[:size] = old[:size]

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import pandas as pd
 
 from boltzkit.io.dataset import Dataset
-from boltzkit.io.files import MAX_BYTES, STANDARD_STREAM, reading, separator_for, suffix_of, writing
+from boltzkit.io.files import STANDARD_STREAM, reading, separator_for, suffix_of, writing
 from boltzkit.io.options import ReadOptions
 from boltzkit.io.sheet import Sheet
 from boltzkit.io.sniffing import sniff_separator
@@ -58,7 +57,7 @@ def _read_sheet(text: IO[str], options: ReadOptions, n_bytes: int) -> tuple[Shee
     separator = options.separator or sniff_separator(sample)
     # Padding is part of a cell, to be written back; but a quote after it only counts if it is dropped.
     drops_padding = separator == " " or f'{separator} "' in sample
-    grid = split("".join(head), text, separator, drops_padding, min(n_bytes, MAX_BYTES // 8))
+    grid = split("".join(head), text, separator, drops_padding, n_bytes)
     sheet = Sheet(grid, options, usual_decimal=None if separator == ";" else ".")
     line_end = "\r\n" if head and head[0].endswith("\r\n") else "\n"
     return sheet, _Dialect(separator, line_end, options.encoding or "utf-8", prefix)
@@ -69,7 +68,7 @@ def _write_filled(sheet: Sheet, dialect: _Dialect, source_suffix: str, filled: A
         dialect = replace(dialect, separator=separator_for(path))
     grid, changes = sheet.grid, [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, object))]
     for rows, column, spelling, values in sheet.filled_cells(filled):
-        positions, distinct = pd.factorize(values)
+        positions, distinct = values.factorize()
         cells = np.array([_cell(spelling.spell(value), grid.separator) for value in distinct.tolist()], object)
         changes.append((rows, np.full(len(rows), column), cells[positions]))
     blocks = grid.with_cells(*map(np.concatenate, zip(*changes, strict=True)))

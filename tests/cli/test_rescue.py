@@ -2,8 +2,12 @@
 
 import errno
 import io
+import os
 import re
 import shutil
+import subprocess
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +66,18 @@ def test_a_fit_goes_on_from_a_checkpoint_that_had_to_go_elsewhere(boltzkit, monk
     np.testing.assert_array_equal(bk.load("out/model").components_, bk.load("unbroken").components_)
 
 
+def test_a_failure_between_checkpoints_leaves_the_last_one_to_go_on_from(boltzkit, monkeypatch):
+    def lose_touch(*_):
+        if Path("model.checkpoint").exists():
+            raise ConnectionError("Lost touch.")
+
+    monkeypatch.setattr(resumable, "CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(resumable, "progress_bar", lambda _: nullcontext(lose_touch))
+    result = boltzkit(f"{FIT} model", status=1)
+    assert "model.checkpoint is intact" in result.err
+    assert not list(Path().glob("boltzkit-rescued-*"))
+
+
 def test_where_no_place_takes_the_model_a_terminal_is_asked_to_make_room(boltzkit, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(rescue, "REFUGES", [])
@@ -90,3 +106,11 @@ def test_a_log_on_a_full_disk_does_not_end_a_fit(boltzkit, monkeypatch):
     monkeypatch.setattr("sys.stderr", Full())
     boltzkit(f"{FIT} model")
     assert bk.load("model").n_iter_ == 2
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_standard_output_on_a_full_disk_is_one_plain_error():
+    command, buffered = [sys.executable, "-m", "boltzkit", "--version"], os.environ | {"PYTHONUNBUFFERED": ""}
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=buffered, check=False)
+    assert (result.returncode, result.stderr) == (1, "Error: No space left on device.\n")

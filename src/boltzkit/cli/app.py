@@ -78,8 +78,10 @@ def main() -> None:
 def _leave(statuses: list[int]) -> None:
     """Threads have ended and files are closed. All that is left is taking torch apart, which is slow."""
     if statuses:
-        with suppress(OSError):  # a failure is Python's to report
+        with suppress(OSError):
             print(end="", flush=True)  # sys.stdout is None if it was closed from the start
+            os._exit(statuses[0])
+        if statuses[0]:  # the command has told of the failure. If not, Python will.
             os._exit(statuses[0])
 
 

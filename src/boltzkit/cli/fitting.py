@@ -51,8 +51,8 @@ def run_fit(estimator: Any, lesson: Lesson, results: Results, resume: bool, data
                 are_in_place = _save(estimator, results), _assess(estimator, lesson, results.report, data_name)
             if not all(are_in_place):
                 raise typer.Exit(1)
-    except OSError:
-        _point_to_progress(estimator, results.checkpoint)
+    except OSError as error:
+        _point_to_progress(estimator, results.checkpoint, error)
         raise
 
 
@@ -70,10 +70,14 @@ def _train(estimator: Any, lesson: Lesson, checkpoint: Path, resume: bool) -> No
         raise
 
 
-def _point_to_progress(estimator: Any, checkpoint: Path) -> None:
-    """After a checkpoint that failed, the estimator holds newer work than any file."""
+def _point_to_progress(estimator: Any, checkpoint: Path, error: OSError) -> None:
+    """After a checkpoint that failed, the estimator holds newer work than any file.
+
+    After any other failure its pause is stale: training has since changed some of the arrays in it.
+    """
+    is_newer = team.leads() and is_paused(estimator) and error.filename == str(checkpoint)
     advice = "run the same command with --resume."
-    if team.leads() and is_paused(estimator) and (kept := rescue(estimator.save, checkpoint.name)):
+    if is_newer and (kept := rescue(estimator.save, checkpoint.name)):
         tell(f"The fit so far is in {kept}. Mend the cause below, move that file to {checkpoint}, then {advice}")
     elif checkpoint.exists():
         tell(f"{checkpoint} is intact. Mend the cause below, then {advice}")

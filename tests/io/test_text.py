@@ -164,6 +164,7 @@ def test_cells_keep_their_meaning(content, options, expected, read):
         ("x,0.5,0.25\n0.5,1,1\n", "--header or --no-header"),
         ("Bob,2.5\nAnn,3\nEve,4\n", "--header or --no-header"),
         ("low,red\nhigh,red\nlow,blue\n", "--header or --no-header"),
+        ("1,#DIV/0!,3\n0,0.5,4\n", "--header or --no-header"),
         ("Title\n1,0\n0,1\n", "--skip-rows"),
         ("1 0 1\n0 1 1\n", "--separator"),
         ("a;b\n1,234;1\n", "'1,234' in row 2.*--decimal"),
@@ -212,6 +213,14 @@ def test_endless_text_is_refused(read, monkeypatch, small_blocks):
 def test_standard_input_of_many_blocks(monkeypatch, small_blocks):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"n;x\n" + b"1;2,5\n" * 99)))
     assert read_data(files.STANDARD_STREAM).rows.to_dict("list") == {"n": [1] * 99, "x": [2.5] * 99}
+
+
+def test_a_closed_standard_stream_is_named(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    monkeypatch.setattr("sys.stdout", None)
+    for use in (read_data, lambda path: write_data(TABLE, path)):
+        with pytest.raises(ValueError, match="standard input or output: It is closed"):
+            use(files.STANDARD_STREAM)
 
 
 def test_a_cut_archive_is_not_a_shorter_table(read):

@@ -71,10 +71,16 @@ def check_bytes(n_bytes: int) -> None:
         raise ValueError(f"The file claims to hold {n_bytes:,} bytes, and the limit is {MAX_BYTES / 2**30:g} GiB.")
 
 
+def _bytes_of(standard_stream: Any) -> IO[bytes]:
+    if standard_stream is None:
+        raise ValueError("It is closed. Name a file instead.")
+    return standard_stream.buffer
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[IO[bytes]]:
     if path == STANDARD_STREAM:
-        yield sys.stdin.buffer
+        yield _bytes_of(sys.stdin)
         return
     with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
         yield stream
@@ -84,7 +90,7 @@ def reading(path: Path) -> Iterator[IO[bytes]]:
 def writing(path: Path) -> Iterator[IO[bytes]]:
     """A file appears whole or not at all."""
     if path == STANDARD_STREAM:
-        yield sys.stdout.buffer
+        yield _bytes_of(sys.stdout)
         sys.stdout.buffer.flush()
         return
     with replacing(path) as temporary, _OPENERS.get(path.suffix.lower(), open)(temporary, "wb") as stream:

@@ -68,8 +68,10 @@ def _has_header(grid: Grid, rows: np.ndarray, columns: np.ndarray, options: Read
         is_header, is_unsure = False, len(numbers) > 2 and numbers == list(range(len(numbers)))  # pandas' own names
     else:
         is_header = (sniffed := sniff_header(sample.tolist())) is not False
-        # Years can be names, but other numbers beside one word are likelier data with a stray cell.
-        is_unsure = sniffed is None or (is_header and 2 * len(numbers) > len(first) and numbers != sorted(set(numbers)))
+        # A run of years can be names, but other numbers beside one word are likelier data with a stray cell.
+        places = [at for at, cell in enumerate(first) if NUMBER.fullmatch(cell)]
+        is_run = numbers == sorted(set(numbers)) and (np.diff(places) == 1).all()
+        is_unsure = sniffed is None or (is_header and 2 * len(numbers) > len(first) and not is_run)
     if is_unsure and options.header is None:
         start = ", ".join(first[:3])[:60]
         raise ValueError(

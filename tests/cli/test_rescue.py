@@ -5,16 +5,19 @@ import io
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import boltzkit as bk
-from boltzkit.cli import rescue
+from boltzkit import team
+from boltzkit.cli import fitting, rescue
 from boltzkit.estimators.common import resumable
 
 FIT = "fit rows.npy --hidden 3 --n-iter 2 -o"
@@ -64,6 +67,18 @@ def test_a_fit_goes_on_from_a_checkpoint_that_had_to_go_elsewhere(boltzkit, monk
     kept.rename("out/model.checkpoint")
     boltzkit(f"{FIT} out/model --resume")
     np.testing.assert_array_equal(bk.load("out/model").components_, bk.load("unbroken").components_)
+
+
+def test_torchrun_cannot_end_the_first_process_while_it_rescues(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(team, "place", lambda: (0, 2))
+    model = SimpleNamespace(_paused={}, save=lambda path: signal.raise_signal(signal.SIGTERM) or path.touch())
+    before = signal.signal(signal.SIGTERM, lambda *_: pytest.fail("The fit would be lost."))
+    try:
+        fitting._point_to_progress(model, Path("checkpoint"), OSError(errno.ENOSPC, "Full", "checkpoint"))
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert list(Path().glob("boltzkit-rescued-*/checkpoint"))
 
 
 def test_a_failure_between_checkpoints_leaves_the_last_one_to_go_on_from(boltzkit, monkeypatch):

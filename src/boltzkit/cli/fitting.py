@@ -1,5 +1,6 @@
 """The long part of ``boltzkit fit``: training, and keeping what came of it whatever goes wrong."""
 
+import signal
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,6 +78,8 @@ def _point_to_progress(estimator: Any, checkpoint: Path, error: OSError) -> None
     """
     is_newer = team.leads() and is_paused(estimator) and error.filename == str(checkpoint)
     advice = "run the same command with --resume."
+    if is_newer and team.place()[1] > 1:  # the others have lost touch and ended, so torchrun would end this one too
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if is_newer and (kept := rescue(estimator.save, checkpoint.name)):
         tell(f"The fit so far is in {kept}. Mend the cause below, move that file to {checkpoint}, then {advice}")
     elif checkpoint.exists():

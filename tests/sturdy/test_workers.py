@@ -2,6 +2,9 @@
 
 import copy
 import multiprocessing
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -41,16 +44,51 @@ def test_a_worker_forked_after_its_parent_has_worked_agrees_with_it(alone):
         assert pool.map_async(fit_and_answer, NAMES).get(timeout=300) == alone
 
 
-def test_overlapping_calls_give_the_user_s_blas_its_threads_back():
-    def counts():
-        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
 
+
+def test_overlapping_calls_give_the_user_s_blas_its_threads_back():
     with threadpoolctl.threadpool_limits(2, "blas"):
-        before, first, second = counts(), serial_blas(), serial_blas()
+        before, first, second = blas_threads(), serial_blas(), serial_blas()
         with serial_blas():
-            inside = counts()
+            inside = blas_threads()
         first.__enter__(), second.__enter__()
         first.__exit__(None, None, None)
-        assert counts() == inside
+        assert blas_threads() == inside
         second.__exit__(None, None, None)
-        assert counts() == before != inside
+        assert blas_threads() == before != inside
+
+
+def blas_threads_after_a_small_job():
+    with serial_blas():
+        pass
+    return blas_threads()
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_worker_forked_during_another_thread_s_fit_gets_its_blas_threads_back():
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before, fit = blas_threads(), serial_blas()
+        other.submit(fit.__enter__).result()
+        try:
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                assert pool.apply_async(blas_threads_after_a_small_job).get(timeout=60) == before
+        finally:
+            other.submit(fit.__exit__, None, None, None).result()
+
+
+def test_a_thread_that_outlives_the_main_one_still_gets_its_work_done():
+    code = """
+import threading
+from boltzkit.kernels.cpu.sweep_tasks import share
+
+def work():
+    threading.main_thread().join()
+    share(lambda index: iter([print(index)]), 2, 1e9)
+
+threading.Thread(target=work).start()
+"""
+    environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
+    result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)
+    assert result.stdout.split() == ["0", "1"], result.stderr

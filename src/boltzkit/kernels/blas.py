@@ -4,6 +4,7 @@ NumPy, SciPy and PyTorch each have threads that spin long after their last job. 
 second thread, and waits for milliseconds if another library's is on that core. Their number can also change a sum.
 """
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,3 +37,15 @@ def serial_blas() -> Iterator[None]:
             _n_users -= 1
             if not _n_users:
                 _limit.close()
+
+
+def _forget_users() -> None:
+    """A forked child lacks the threads that would have left."""
+    global _n_users
+    _n_users = 0
+    _lock.release()
+    _limit.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_forget_users)

@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 from boltzkit.estimators.supervised.inputs import InputRows, Inputs
 from boltzkit.estimators.vision.picture_folders import is_folder, list_pictures
 from boltzkit.estimators.vision.pictures import CHANNEL_COUNTS, MOST_PIXELS, WHITES, has_colour, read_pixels, white_of
+from boltzkit.kernels.cpu.sweep_tasks import share
 
 LARGE_SIDE = 512  # files beyond this may be decoded smaller
 _MOST_KEPT_CELLS, _CELLS_AT_ONCE = 2**28, 2**24
@@ -109,20 +109,17 @@ class PictureRows(InputRows):
     def _read_each(self, rows: np.ndarray) -> Tensor:
         pictures = np.empty((len(rows), *self.inputs.shape), np.float32)
 
-        def fill(first: int) -> None:
-            for place in range(first, len(rows), n_threads):
-                pictures[place] = _named(self._read_one, self.sources, rows[place]).numpy()[0]
+        def fill(place: int) -> Iterator[None]:
+            pictures[place] = _named(self._read_one, self.sources, rows[place]).numpy()[0]
+            yield
 
         are_paths = all(isinstance(self.sources[row], str | os.PathLike) for row in rows)
-        n_threads = min(torch.get_num_threads(), len(rows)) if are_paths else 1  # an image may occur twice
-        with ThreadPoolExecutor(n_threads) as pool:
-            list(pool.map(fill, range(n_threads)))
+        share(fill, len(rows), math.inf if are_paths else 0)  # an image may occur twice
         return torch.from_numpy(pictures)
 
     def _read_one(self, source: Any) -> Tensor:
-        return self.inputs.encode(
-            read_pixels(source, 2 * max(self.inputs.shape[1:])).transpose(2, 0, 1)[None].copy("K")
-        )
+        pixels = read_pixels(source, 2 * max(self.inputs.shape[1:]))
+        return self.inputs.encode(pixels.transpose(2, 0, 1)[None].copy("K"))
 
     def reader(self) -> Callable[[np.ndarray], Tensor]:
         """Pictures that must be decoded or resized are kept as they come by, as far as a gigabyte goes."""

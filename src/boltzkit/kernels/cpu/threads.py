@@ -5,6 +5,7 @@ torch's and kill forked workers.
 """
 
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -13,6 +14,8 @@ import numba
 
 def thread_count() -> int:
     """The cores this process may use, or ``NUMBA_NUM_THREADS``, which joblib lowers in its workers."""
+    if not threading.main_thread().is_alive():  # Python's pools then take no more work from the threads that are left
+        return 1
     return int(numba.config.NUMBA_NUM_THREADS)
 
 

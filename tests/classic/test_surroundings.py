@@ -1,9 +1,11 @@
 """Fits and predictions in the torch modes and the precisions of a user's own program."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
 from classic.samples import answers, blobs
 from numpy.testing import assert_allclose
@@ -88,3 +90,27 @@ def test_blocks_shared_among_threads_keep_their_order_and_name_a_bad_cell(model,
     rows[400, 1] = np.inf
     with pytest.raises(ValueError, match="infinity at row 400, column 1"):
         model.predict(rows)
+
+
+@pytest.mark.parametrize("form", [np.float32, np.float64, scipy.sparse.csr_array])
+@pytest.mark.parametrize("model", [*(model for model, _ in CASES[:3]), bk.MLPClassifier((600, 240), n_iter=1)])
+def test_predictions_follow_edits_that_torch_does_not_count(model, form):
+    model = clone(model).fit(X, Y)
+    before = answers(model, form(X))
+    largest = max(model.network_.parameters(), key=torch.numel)
+    largest.data[:, 2] += 1
+    assert not np.array_equal(answers(model, form(X)), before)
+    assert_allclose(answers(model, form(X)), answers(deepcopy(model), form(X)))
+
+
+@pytest.mark.parametrize("form", [np.float32, np.float64, scipy.sparse.csr_array])
+@pytest.mark.parametrize("model", [CASES[0][0], CASES[2][0]])
+def test_predictions_follow_new_layers_and_hooks(model, form):
+    model = clone(model).fit(X, Y)
+    layers, rows = getattr(model.network_, "features", model.network_), form(X)
+    before, inputs = answers(model, rows), model._inputs.rows(model, X).read(slice(None))
+    with layers[2].register_forward_hook(lambda layer, inputs, outputs: 0 * outputs):
+        assert_allclose(answers(model, rows), model.network_(inputs).detach().softmax(1), atol=1e-5)
+    assert_allclose(answers(model, rows), before)
+    layers[3] = torch.nn.GELU()
+    assert_allclose(answers(model, rows), model.network_(inputs).detach().softmax(1), atol=1e-5)

@@ -56,12 +56,8 @@ class BeliefKernels:
 
     def log_mass_bound(self, slots: Tensor, draws: Stratified) -> Tensor:
         """``BeliefNetwork.log_mass_bound``, for float64 slots that are not grey. The fields are float32."""
-        backend, up, down, is_binary = (
-            self._backend,
-            self._up(torch.float32),
-            self._down,
-            self._network.visible.is_binary,
-        )
+        backend, is_binary = self._backend, self._network.visible.is_binary
+        up, down = self._up(torch.float32), self._down
         values, top_bias = torch.from_numpy(self._filled(slots).numpy().astype(np.float32)), self._network.top_bias
         fields = values.new_empty(len(slots), len(up[0][1]))
         hidden = [backend.states(N_DRAWS * len(slots), len(bias)) for _, bias in up[:-1]]

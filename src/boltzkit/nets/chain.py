@@ -4,7 +4,7 @@ A narrow network's time in PyTorch goes on autograd's calls, and on AMD its prod
 Keep large PyTorch operations out of a loop that uses this: each library's idle threads spin on the other's cores.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -114,9 +114,14 @@ class Chain:
         return values
 
 
-def numpy_form(network: nn.Module, device: torch.device, method: str = "") -> Callable[[np.ndarray], np.ndarray] | None:
-    """On a CPU, the network's ``in_numpy``, or for another method such as ``embed`` its ``embed_in_numpy``, if any."""
-    return getattr(network, f"{method}_in_numpy".lstrip("_"), None) if device.type == "cpu" else None
+def block_width(sizes: Sequence[int]) -> int:
+    """The numbers that prediction keeps for each row. Wide inputs are read only once."""
+    return max(*sizes[1:], min(sizes[0], 256))
+
+
+def numpy_form(network: nn.Module, method: str = "") -> Callable[[np.ndarray], np.ndarray] | None:
+    """The network's ``in_numpy``, or for another method such as ``embed`` its ``embed_in_numpy``, if any."""
+    return getattr(network, f"{method}_in_numpy".lstrip("_"), None)
 
 
 def add_gradients(tape: Tape, errors: np.ndarray) -> None:

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from torch import Tensor, nn
 
-from boltzkit.nets.chain import Chain
+from boltzkit.nets.chain import Chain, block_width
 from boltzkit.nets.dropout import Dropout
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -26,7 +26,7 @@ class Dense(nn.Sequential):
             layers += [nn.Linear(n_inputs, n_outputs), ACTIVATIONS[activation](), Dropout(dropout)]
         super().__init__(*layers, nn.Linear(sizes[-2], sizes[-1]))
         self.sizes, self.n_products = sizes, sum(below * above for below, above in pairwise(sizes))
-        self.width = max(*sizes[1:], min(sizes[0], 256))  # numbers in a row; wide inputs are read only once
+        self.width = block_width(sizes)
 
     def forward(self, input: Tensor) -> Tensor:
         for layer in self:

@@ -49,9 +49,8 @@ class DenseLoss:
     def __init__(self, targets: Tensor, n_outputs: int, doubt: float) -> None:
         self._trust, self._spread = 1 - doubt, None
         if not targets.is_floating_point():
-            self._spread = (np.bincount(targets.numpy(), minlength=n_outputs) * (doubt / len(targets))).astype(
-                np.float32
-            )
+            counts = np.bincount(targets.numpy(), minlength=n_outputs)
+            self._spread = (counts * (doubt / len(targets))).astype(np.float32)
 
     def __call__(self, network: nn.Module, inputs: Tensor, targets: Tensor, _: float) -> Tensor:
         if self._spread is None:

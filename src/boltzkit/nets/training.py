@@ -212,7 +212,7 @@ class Training:
             self._losses = []
 
     def _look(self, watch: Watch) -> None:
-        in_numpy = numpy_form(self.network, self._device) if self._by_hand else None
+        in_numpy = numpy_form(self.network) if self._by_hand else None
         errors = self._team.first(watch.measure(self.network, self._device, in_numpy))
         with uninterrupted():
             watch.errors.append(errors)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from boltzkit.nets.chain import Chain, Tape, add_gradients, input_gradient
+from boltzkit.nets.chain import Chain, Tape, add_gradients, block_width, input_gradient
 from boltzkit.nets.dropout import Dropout
 from boltzkit.nets.weights import prepared
 
@@ -51,11 +51,6 @@ class Folded:
         return fields
 
 
-def block_width(sizes: Sequence[int]) -> int:
-    """The numbers that prediction keeps for each row. Wide inputs are read only once."""
-    return max(*sizes[1:], min(sizes[0], 256))
-
-
 class Unrolled(nn.Module):
     """Sigmoid layers of these sizes, from the inputs' to the top features', and a linear head."""
 
@@ -87,9 +82,11 @@ class Unrolled(nn.Module):
 
         def trace(values: np.ndarray, drops: bool) -> tuple[np.ndarray, WayBack]:
             tape: Tape = []
-            return chain(values, tape, drops), lambda errors, learns: (add_gradients if learns else input_gradient)(
-                tape, errors
-            )
+
+            def way_back(errors: np.ndarray, learns: bool) -> np.ndarray | None:
+                return (add_gradients if learns else input_gradient)(tape, errors)
+
+            return chain(values, tape, drops), way_back
 
         return trace
 

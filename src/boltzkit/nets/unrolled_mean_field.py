@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from boltzkit.nets.chain import Chain, Tape, add_gradients, input_gradient
+from boltzkit.nets.chain import Chain, Tape, add_gradients, block_width, input_gradient
 from boltzkit.nets.dropout import Dropout
-from boltzkit.nets.unrolled import Centre, Folded, Traced, WayBack, block_width
+from boltzkit.nets.unrolled import Centre, Folded, Traced, WayBack
 from boltzkit.nets.weights import prepared
 
 

@@ -21,6 +21,7 @@ _MAKERS = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
 _DRAWS = (nn.init.uniform_, nn.init.kaiming_uniform_, torch.Tensor.normal_)
 _FEWEST_TO_SHARE = 2**16  # numbers; fewer are copied, so that they are aligned as those of a fit are
 _SPARE_NUMBERS, _SPARE_TENSORS = 2**16, 64  # for what a network makes but does not save
+_MOST_COMPARED, _N_SAMPLED = 2**16, 2**12  # numbers of a tensor
 _PREPARED: WeakKeyDictionary[nn.Module, tuple[Any, dict[Hashable, Any]]] = WeakKeyDictionary()
 
 
@@ -85,12 +86,29 @@ class _Rationed(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
+def layout_of(network: nn.Module) -> list[tuple[Any, ...]]:
+    """What decides its work apart from its weights: the kind of each layer, and its hooks."""
+    return [(type(layer), *layer._forward_pre_hooks, *layer._forward_hooks) for layer in network.modules()]
+
+
+def _version(tensor: torch.Tensor) -> tuple[int, int, bytes]:
+    """PyTorch counts no edit through ``data``, NumPy or inference mode, so the numbers are compared too.
+
+    A sample stands for a large tensor, of which a sparse row reads little.
+    """
+    values = tensor.numpy(force=True).ravel("K")
+    stride = 1 if values.size <= _MOST_COMPARED else values.size // _N_SAMPLED
+    while math.gcd(stride, values.size) > 1:  # or it would never meet some columns
+        stride += 1
+    return tensor.data_ptr(), tensor.is_inference() or tensor._version, values[::stride].tobytes()
+
+
 def prepared(network: nn.Module, key: Hashable, make: Callable[[], Value]) -> Value:
-    """What ``make`` works out from a network, kept until its weights change. It must not refer to the network."""
+    """What ``make`` works out from a network, kept until that changes. It must not refer to the network."""
     tensors = (
         tensor for layer in network.modules() for tensor in (*layer._parameters.values(), *layer._buffers.values())
     )
-    versions = [(part.data_ptr(), part.is_inference() or part._version) for part in tensors if part is not None]
+    versions = layout_of(network), [_version(part) for part in tensors if part is not None]
     known, values = _PREPARED.get(network, (None, {}))
     if known != versions:
         _PREPARED[network] = versions, (values := {})

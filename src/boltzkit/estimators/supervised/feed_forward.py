@@ -32,7 +32,7 @@ from boltzkit.nets.plan import Plan
 from boltzkit.nets.precision import own_precision
 from boltzkit.nets.seeding import seeded
 from boltzkit.nets.training import Training
-from boltzkit.nets.weights import converted, export_weights, rebuilt
+from boltzkit.nets.weights import converted, export_weights, layout_of, rebuilt
 
 
 class FeedForward(Resumable, BaseEstimator):
@@ -50,6 +50,7 @@ class FeedForward(Resumable, BaseEstimator):
     _inputs: Inputs
     _targets: Any
     _architecture: dict[str, Any]
+    _layout: list[tuple[Any, ...]] | None = None  # of ``network_`` as it was built, which its NumPy form assumes
     _n_products: float
     _seed: int
 
@@ -148,7 +149,8 @@ class FeedForward(Resumable, BaseEstimator):
         learned: dict[str, Any] = job.learned | {"_paused": None if is_finished else job.state()}
         if "network_" in learned:
             learned["network_"] = (learned["network_"] if is_finished else deepcopy(learned["network_"])).cpu().eval()
-        replace_attributes(self, (*self._stored, "network_"), learned)
+            learned["_layout"] = layout_of(learned["network_"])
+        replace_attributes(self, (*self._stored, "network_", "_layout"), learned)
 
     def _check_fitted(self) -> None:
         if self._paused and not hasattr(self, "network_"):
@@ -162,10 +164,11 @@ class FeedForward(Resumable, BaseEstimator):
         rows = self._inputs.rows(self, X)
         device = device_for(self.device, cpu_seconds(self._n_products * len(rows)))
         inputs: Any = self._inputs
-        if isinstance(self.network_, Dense) and device.type == "cpu" and inputs.reads_stored_cells(rows):
+        takes_numpy = device.type == "cpu" and layout_of(self.network_) == self._layout
+        if takes_numpy and isinstance(self.network_, Dense) and inputs.reads_stored_cells(rows):
             return np.concatenate(list(inputs.sparse_outputs(rows, self.network_)))
         network: Any = converted(self.network_, device, rows.dtype)
-        if in_numpy := numpy_form(network, device, method):
+        if takes_numpy and (in_numpy := numpy_form(network, method)):
             return rows.mapped(in_numpy, 4 * network.width)  # so that a block stays in the cache
         work = getattr(network, method) if method else network
         blocks = rows.blocks(rows.dtype, self._widest_layer(device))
@@ -191,4 +194,5 @@ class FeedForward(Resumable, BaseEstimator):
         self._targets = self._targets_class.from_state(state["targets"])
         if state["network"] is not None:
             self.network_ = rebuilt(lambda: self._build(**self._architecture), state["network"]).eval()
+            self._layout = layout_of(self.network_)
         return self

@@ -117,10 +117,8 @@ class Perceptron(Chooser, FeedForward):
         order, classes = job.labelled[shuffle(np.arange(n_rows), n_rows, job.seed)], job.targets.numpy()
         sparse = job.learned["_inputs"].split_sparse(job.rows)
         row_cells = sparse[0].nnz // len(job.rows) + 1 if sparse else width
-        size, shared = (
-            min(_PIECE_CELLS // row_cells + 1, _PIECE_ROWS),
-            np.append(sparse[1] if sparse else np.zeros(width), 1),
-        )
+        size = min(_PIECE_CELLS // row_cells + 1, _PIECE_ROWS)
+        shared = np.append(sparse[1] if sparse else np.zeros(width), 1)
 
         def learn(rows: np.ndarray) -> None:
             if is_hebb:

@@ -19,7 +19,8 @@ class BeliefKernels:
     """Holds copies of the weights, each made when it is first needed. Slots are NaN where unknown."""
 
     def __init__(self, network: BeliefNetwork) -> None:
-        self._network, self._backend = network, DeepBackend()
+        self._network: Any = network  # torch's lists of layers lose their types
+        self._backend = DeepBackend()
         self._ups: dict[torch.dtype, list[tuple[Matrix, Tensor]]] = {}
 
     def _copy(self, weights: Tensor, bias: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Matrix, Tensor]:

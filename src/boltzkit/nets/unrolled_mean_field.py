@@ -55,7 +55,8 @@ class UnrolledMeanField(nn.Module):
 
     def in_numpy(self, values: np.ndarray) -> np.ndarray:
         up, down, head = prepared(self, "folded", self._folded)
-        from_inputs, from_above = up[0](values), []
+        from_inputs = up[0](values)
+        from_above: list[np.ndarray] = []
         for is_last in (False, True) if down else (True,):
             layers: list[np.ndarray] = []
             for level, layer in enumerate(up):

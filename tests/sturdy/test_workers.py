@@ -66,14 +66,33 @@ def blas_threads_after_a_small_job():
     return blas_threads()
 
 
+@pytest.fixture
+def two_blas_threads():
+    """Set by a thread that then ends: while it lived, threadpoolctl would ignore all others."""
+    with ThreadPoolExecutor(1) as setter:
+        limit = setter.submit(threadpoolctl.threadpool_limits, 2, "blas").result()
+    yield
+    with limit:
+        pass
+
+
+def test_the_last_thread_to_leave_gives_back_the_blas_threads_that_another_took(two_blas_threads):
+    first, second = serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(first.__enter__).result()
+        with second:
+            other.submit(first.__exit__, None, None, None).result()
+            assert 1 in blas_threads()  # a library that was loaded late is left alone
+        assert blas_threads() == {2}
+
+
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
-def test_a_worker_forked_during_another_thread_s_fit_gets_its_blas_threads_back():
-    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
-        before, fit = blas_threads(), serial_blas()
-        other.submit(fit.__enter__).result()
+def test_a_worker_forked_during_another_thread_s_fit_gets_its_blas_threads_back(two_blas_threads):
+    with ThreadPoolExecutor(1) as other:
+        other.submit((fit := serial_blas()).__enter__).result()
         try:
             with multiprocessing.get_context("fork").Pool(1) as pool:
-                assert pool.apply_async(blas_threads_after_a_small_job).get(timeout=60) == before
+                assert pool.apply_async(blas_threads_after_a_small_job).get(timeout=60) == {2}
         finally:
             other.submit(fit.__exit__, None, None, None).result()
 

@@ -103,6 +103,16 @@ def test_forty_spins_with_two_modes_match_their_correlations():
     assert bm.score(spins) == pytest.approx(-0.5 - 40 * 0.325, abs=0.4)  # the entropies of the mode and the noise
 
 
+def test_rare_bursts_keep_their_share_of_the_covariances():
+    """Chains are slow to enter and leave a burst, and the two bursts in a hundred rows make all the covariance."""
+    random = np.random.default_rng(0)
+    spikes = random.random((16_000, 40)) < np.where(random.random((16_000, 1)) < 0.02, 0.4, 0.03)
+    centred = spikes - spikes.mean(axis=0)
+    errors = np.sqrt(np.square(centred).T @ np.square(centred)) / len(spikes)
+    gaps = (np.cov(bk.BoltzmannMachine(random_state=0).fit(spikes).sample(60_000).T) - np.cov(spikes.T)) / errors
+    assert np.mean(np.square(gaps[np.triu_indices(40, 1)])) < 1
+
+
 def test_a_sparse_graph_is_learned_on_its_own_edges():
     random = np.random.default_rng(0)
     spins = np.where(random.random((1500, 300)) < 0.8, 1, -1).cumprod(axis=1) * random.choice([-1, 1], (1500, 1))

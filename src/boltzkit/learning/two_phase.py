@@ -101,9 +101,12 @@ class TwoPhase:
         if self._sampling.learning_rate is not None:
             vector = vector + self._sampling.learning_rate * gradient
             return state | {"vector": vector, "average": vector}
-        momentum = _MOMENTUM * state["momentum"] + gradient
+        # Chains lag behind the weight of a rare mode, and momentum makes that swing widely. The model at the centre of
+        # the swings has too little of the mode, so the steps that are averaged have no momentum.
+        is_averaged = progress > _AVERAGED_FROM
+        momentum = gradient if is_averaged else _MOMENTUM * state["momentum"] + gradient
         vector = vector + self._step(vector, momentum, [positive, negative], progress)
-        n_averaged = state["n_averaged"] + 1 if progress > _AVERAGED_FROM else 1
+        n_averaged = state["n_averaged"] + 1 if is_averaged else 1
         average = state["average"] + (vector - state["average"]) / n_averaged
         return state | {"vector": vector, "momentum": momentum, "average": average, "n_averaged": n_averaged}
 

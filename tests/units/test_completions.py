@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from rbm.exact import Magnet
-from scipy.special import logsumexp, softmax
+from rbm.exact import Machine, Magnet
+from scipy.special import expit, logsumexp, softmax
 
 from boltzkit.evaluation.equilibrium import Equilibrium
 from boltzkit.kernels.cpu.backend import CpuBackend
@@ -40,7 +40,7 @@ class Case:
         self.equilibrium = Equilibrium(model, torch.zeros(0, LAYER.n_slots), seed)
 
     def sum(self, rows):
-        return self.equilibrium.completions.sum(rows, N_SWEEPS, visible=True, hidden=True)
+        return self.equilibrium.sum_gaps(rows, N_SWEEPS, visible=True, hidden=True)
 
     def exact(self, row):
         """Given the hidden units, the cells are independent."""
@@ -106,7 +106,7 @@ def test_a_beam_keeps_both_of_two_far_modes_or_gives_up(seed):
     rbm, counts = Magnet().machine().rbm(), [(0, 0), (2, 2), (10, 10), (14, 14), (15, 15)]
     rbm._seed = seed
     rows = np.array([[1] * on + [0] * off + [np.nan] * (40 - on - off) for on, off in counts])
-    errors = rbm._equilibrium().completions.sum(rows, 2304).log_masses - [Magnet().log_mass(*count) for count in counts]
+    errors = rbm._equilibrium().sum_gaps(rows, 2304).log_masses - [Magnet().log_mass(*count) for count in counts]
     assert abs(errors[-1]) < 1e-4
     assert np.nanmax(np.abs(errors)) < 0.1
 
@@ -134,3 +134,32 @@ def test_rows_expand_as_their_units_say(dtype):
     expected = torch.cat([unit.expand(column[:, None]) for unit, column in zip(UNITS, cells.T, strict=True)], 1)
     torch.testing.assert_close(LAYER.expand(cells), expected, equal_nan=True)
     assert LAYER.expand(cells[:0]).shape == (0, LAYER.n_slots)
+
+
+def test_a_beam_does_not_overlook_a_rare_cluster():
+    """Its cells are all on together, and each alone is too unlikely for a beam to follow."""
+    weights = np.r_[np.full(24, 7.0), np.ones(40)][None]
+    machine = Machine(weights, np.r_[np.full(24, -3.5), np.full(40, -0.5)], np.array([-106.0]))
+    rbm, rows = machine.rbm(), np.c_[np.full((9, 24), np.nan), np.arange(40) < np.arange(12, 30, 2)[:, None]]
+    rbm._starts = np.packbits(np.arange(64) < 24 * (np.arange(20) < 2)[:, None], axis=1)
+    log_odds = rows[:, 24:].sum(1) - 22
+    assert_allclose(rbm.transform(rows)[:, 0], expit(log_odds), atol=0.1)
+    scores = rbm.score_samples(rows)
+    expected = np.logaddexp(0, log_odds) - rows[:, 24:].sum(1) / 2
+    assert_allclose(scores - scores[0], expected - expected[0], atol=0.2)
+
+
+def test_one_gap_is_summed_exactly_however_many_levels_it_has():
+    random, layer = np.random.default_rng(0), Layer([(Categorical(1100), 1), (BERNOULLI, 1)])
+    weights, bias = random.normal(size=(1101, 33)).astype("f4"), np.zeros(1101, "f4")
+    model = Bipartite(CpuBackend(), layer, Layer.binary(33), *map(torch.from_numpy, (weights, bias, bias[:33])))
+    sums = Equilibrium(model, torch.zeros(0, 1101), 0).sum_gaps(np.array([[np.nan, 0]]), 48, visible=True)
+    assert_allclose(sums.visible[0, :-1], softmax(np.logaddexp(0, weights[:-1].astype(float)).sum(1)), atol=1e-6)
+
+
+def test_chains_weigh_two_far_modes_from_little_evidence():
+    rbm, errors = Magnet().machine().rbm(), []
+    for rbm._seed in range(8):
+        found = rbm.impute([[1, 1, 0, 0] + [np.nan] * 36], expected=True)[0, -1]
+        errors.append(found - np.exp(Magnet().log_mass(3, 2) - Magnet().log_mass(2, 2)))
+    assert np.sqrt(np.mean(np.square(errors))) < 0.06

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +16,7 @@ from boltzkit.kernels.streams import derive
 from boltzkit.models.layers import Bipartite
 from boltzkit.models.mixture import Mixture, fit_mixture, independent_model, smoothed_means
 from boltzkit.sampling import posterior
-from boltzkit.sampling.completions import Completions
+from boltzkit.sampling.completions import Completions, Sums
 from boltzkit.sampling.gibbs import Chains, Stepper
 from boltzkit.sampling.tempering import Cooling, Path
 from boltzkit.sampling.trajectory import Trajectory
@@ -93,14 +94,23 @@ class Equilibrium:
 
     @cached_property
     def _weighed_mixture(self) -> Mixture:
-        """With the model's shares of the modes, as far as a short annealing can tell, not the explorers'."""
-        mixture, n_steps = self.mixture, min(steps_within(_PILOT_SECONDS / 2, self.model, 4 * _N_CHAINS), 100)
+        """With the model's shares of the modes, as far as a short annealing can tell, not the explorers'.
+
+        A row's known cells choose between its components, and noise in those would mislead them.
+        """
+        rows = self._explored.rows
+        means = Chains(self.model, self.backend.pack(rows)).finish(0, derive(self.seed, 11))[1]
+        mixture = self.mixture.denoised(rows, means)
+        n_steps = min(steps_within(_PILOT_SECONDS / 2, self.model, 4 * _N_CHAINS), 100)
         counts = count_owners(Cooling(self.model, mixture), n_steps, derive(self.seed, 6))
         return mixture.with_shares(counts + 8 * mixture.log_shares.exp())
 
     @cached_property
-    def completions(self) -> Completions:
+    def _completions(self) -> Completions:
         return Completions(self.model, self._starts, self.seed)
+
+    def sum_gaps(self, cells: np.ndarray, n_sweeps: int, visible: bool = False, hidden: bool = False) -> Sums:
+        return self._completions.sum(cells, lambda: self.mixture, n_sweeps, visible, hidden)
 
     def posterior_means(
         self, cells: Tensor, n_sweeps: int | None = None, visible: bool = True
@@ -110,7 +120,7 @@ class Equilibrium:
         Without ``visible`` the first has no columns. Chains take the rows whose gaps are too hard to sum over.
         """
         n_sweeps = n_sweeps or self.sweeps_per_row
-        log_masses, *means = map(torch.from_numpy, self.completions.sum(cells.numpy(), n_sweeps, visible, True))
+        log_masses, *means = map(torch.from_numpy, self.sum_gaps(cells.numpy(), n_sweeps, visible, True))
         if (left := log_masses.isnan()).any():
             rows = self.model.visible.expand(cells[left].float())
             averages = posterior.means(self.model, self._weighed_mixture, rows, n_sweeps, self.seed)

@@ -54,7 +54,7 @@ def log_masses(equilibrium: Equilibrium, rows: np.ndarray, is_rough: bool = Fals
         return _complete_log_masses(model, rows)
     masses, n_sweeps = np.empty(len(rows)), ROUGH_SWEEPS if is_rough else 2 * equilibrium.sweeps_per_row
     masses[~gapped] = _complete_log_masses(model, rows.compress(~gapped, axis=0))
-    masses[gapped] = equilibrium.completions.sum(rows.compress(gapped, axis=0), n_sweeps).log_masses
+    masses[gapped] = equilibrium.sum_gaps(rows.compress(gapped, axis=0), n_sweeps).log_masses
     left, n_chains = np.flatnonzero(np.isnan(masses)), max(round(1.5 * n_sweeps**0.5), 2)
     # Many gaps need slower annealing, except in a rough score. Rounding up lets rows share a run.
     needed = 2 ** np.ceil(np.log2(np.isnan(rows[left]).sum(1).clip(2, 512) / 2)) * (not is_rough)

@@ -4,6 +4,8 @@ Its normaliser is 1 and it can be sampled exactly, so it is the hot end of every
 each mode, a path reaches all the modes of a model; from a single independent model it tends to find only the largest.
 """
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,6 +15,7 @@ from boltzkit.units.layer import Layer
 
 _EM_ROUNDS = 12
 _SMOOTHING = 1.0  # rows' worth of the overall mean in each component, so that no state is impossible
+_SMOOTHING_OF_MEANS = 0.2
 
 
 class Mixture:
@@ -27,6 +30,11 @@ class Mixture:
         self.bias = backend.as_vector(self.log_shares - self.unit_normalisers.sum(1))
         self.n_components = len(fields)
 
+    @cached_property
+    def means(self) -> np.ndarray:
+        """Of the slots, in each component."""
+        return self.layer.mean(self.fields.double()).contiguous().cpu().numpy()
+
     def log_evidence(self, rows: Tensor) -> Tensor:
         """log p(component, known cells) for rows in which NaN is unknown, as (rows, components)."""
         backend, double = self.backend, torch.float64
@@ -39,6 +47,13 @@ class Mixture:
 
     def with_shares(self, counts: Tensor) -> "Mixture":
         return Mixture(self.backend, self.layer, self.fields, counts.log())
+
+    def denoised(self, rows: Tensor, means: Tensor) -> "Mixture":
+        """Each component refitted to the ``means`` that stand for its ``rows``. Means need far less smoothing."""
+        owners, means = self.log_evidence(rows.float()).softmax(1), means.double()
+        prior = _SMOOTHING_OF_MEANS * smoothed_means(self.layer, means.sum(0), len(means))
+        centres = (owners.T @ means + prior) / (owners.sum(0)[:, None] + _SMOOTHING_OF_MEANS)
+        return Mixture(self.backend, self.layer, self.layer.field_for(centres), self.log_shares)
 
     def given(self, values: Tensor) -> "Mixture":
         """The mixture over the slots that are NaN in ``values``, when the others hold their values."""

@@ -2,14 +2,15 @@
 
 A completion's mass is a product of (1 + odds) over the hidden units, and a gap's value multiplies those odds by a row
 of a table, so the inner loop takes no exponential. Where completions grow too many, a *beam* of them is drawn and
-reweighted. Until its turn, a gap then holds a guess, so that the beam keeps what will matter.
+reweighted. Until its turn, a gap then holds a guess, so that the beam keeps what will matter. A mode that is far from
+the guesses is lost without a trace, so *probes* then look for one.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float64
+from numba import float64, njit
 
 from boltzkit.kernels.cpu.functions import exponential, softplus_parts
 from boltzkit.kernels.cpu.jit import inline, kernel
@@ -34,6 +35,7 @@ LARGEST_FIELD = 200.0  # rows with larger ones are left to the chains, as produc
 STRIDE = 3  # between the points of a grid that are tried first
 _FIRST_BEAM = 32
 _TOLERANCE, _FEW_GAPS = 0.02, 8  # the standard error of a log mass, which may grow as the root of more gaps than that
+_LEAST_PROBED, _MOST_MISSED = 0.003, 0.03  # a component's share of a row, and what a beam may lack of a level's chance
 _UNITS = Vector(float64, LANES)
 _NEGLIGIBLE = 1e-7  # as a share of a row's mass
 _IRRATIONALS = tuple(math.sqrt(prime) % 1 for prime in (2, 3, 5, 7, 11, 13, 19))
@@ -51,7 +53,8 @@ class Tables(NamedTuple):
     slots: np.ndarray  # (levels, 3): the slots that a level can set,
     values: np.ndarray  # and their values
     factors: np.ndarray  # (levels, hidden): of the odds
-    roots: np.ndarray  # the level's own factor of the mass. Each lane takes a root of it, so that none overflows.
+    biases: np.ndarray  # the log of the level's own factor of the mass
+    roots: np.ndarray  # of that factor. Each lane takes one, so that none overflows.
 
 
 class Work(NamedTuple):
@@ -92,6 +95,10 @@ def new_work(tables: Tables) -> Work:
         np.empty((MOST_GAPS + 1, WIDEST_BEAM, 4)),
         np.empty(MOST_GAPS + 1, np.int64),
     )
+
+
+# ``inline`` compiles a helper alone and again in each function above it, so the short ones at the top are pasted in.
+_pasted = njit(inline="always")
 
 
 def aligned(n_rows: int, width: int) -> np.ndarray:
@@ -217,8 +224,8 @@ def _weigh(tables: Tables, work: Work, unit: int, beam: int, size: int, may_skip
 
 
 @inline
-def _guess(tables: Tables, work: Work, n_gaps: int, trust: float) -> None:
-    """Each gap's mean fields: a blend of those under its present chances, by ``trust``, and of its usual ones."""
+def _guess(tables: Tables, work: Work, n_gaps: int, trust: float, means: np.ndarray) -> None:
+    """Each gap's mean fields: a blend of those under its present chances, by ``trust``, and under the slots' means."""
     _copy(work.fields, _ALL, 1.0, work.fields, _KNOWN)
     for gap in range(n_gaps):
         unit = work.gaps[gap]
@@ -227,7 +234,7 @@ def _guess(tables: Tables, work: Work, n_gaps: int, trust: float) -> None:
             _add_levels(tables, work, gap, unit, work.chances)
             _copy(work.fields, gap, trust, work.fields, gap)
         for slot in range(tables.units[unit, 1], tables.units[unit, 1] + tables.units[unit, 2]):
-            _add(work.fields, gap, (1 - trust) * tables.usual_means[slot], tables.weights, slot)
+            _add(work.fields, gap, (1 - trust) * means[slot], tables.weights, slot)
         _add(work.fields, _ALL, 1.0, work.fields, gap)
 
 
@@ -286,7 +293,7 @@ def _keep(tables: Tables, work: Work, stage: int, total: float, width: int, key:
     work.sizes[stage + 1] = n_kept
 
 
-@inline
+@_pasted
 def _search(
     tables: Tables, work: Work, n_gaps: int, width: int, is_exact: bool, patience: float, key: int
 ) -> tuple[float, float]:
@@ -379,14 +386,14 @@ def _visible_means(tables: Tables, work: Work, n_gaps: int, visible: np.ndarray)
                 visible[tables.slots[level, part]] += max(work.chances[level], 0.0) / total * tables.values[level, part]
 
 
-@inline
+@_pasted
 def _settle(tables: Tables, work: Work, n_gaps: int, budget: float, key: int) -> tuple[float, float, bool]:
     """Search up to three times, with better guesses and wider beams. Returns what the last found, or NaN."""
     n_completions, cost = 1.0, 1
     for gap in range(n_gaps):
         first, end = _levels(tables, work.gaps[gap])
         n_completions, cost = n_completions * (end - first), cost + end - first + 4  # keeping one is worth 4 candidates
-    is_exact = n_completions <= MOST_EXACT
+    is_exact = n_completions <= MOST_EXACT or n_gaps == 1
     for gap in range(n_gaps - 1 if is_exact else 0):  # with the most levels last, the fewest candidates are kept
         (first, end), (next_first, next_end) = _levels(tables, work.gaps[gap]), _levels(tables, work.gaps[gap + 1])
         if end - first > next_end - next_first:
@@ -400,7 +407,7 @@ def _settle(tables: Tables, work: Work, n_gaps: int, budget: float, key: int) ->
     for turn in range(3 if width <= widest else 0):
         if not is_exact:
             # The fewer cells are known, the likelier the last search has lost a mode, which a guess would lock out.
-            _guess(tables, work, n_gaps, (1 - n_gaps / len(tables.units)) if turn else 0.0)
+            _guess(tables, work, n_gaps, (1 - n_gaps / len(tables.units)) if turn else 0.0, tables.usual_means)
         hopeless = (1.5 if turn else 12) * widest  # as a beam's width. The first guess is the worst by far.
         log_mass, total = _search(tables, work, n_gaps, width, is_exact, hopeless / width * allowed, key + turn)
         if math.isnan(log_mass):
@@ -414,18 +421,70 @@ def _settle(tables: Tables, work: Work, n_gaps: int, budget: float, key: int) ->
     return math.nan, 0.0, is_exact
 
 
+@inline
+def _probe(tables: Tables, work: Work, n_gaps: int) -> float:
+    """A round of mean field from the row ``_ALL``, into ``mends``. Returns a lower bound on its mode's log mass."""
+    bound = _begin(work, _ALL)
+    for at in range(0, work.odds.shape[1], LANES):
+        means = 1.0 - 1.0 / (1.0 + _get(work.odds, 0, at))
+        bound -= lane_sum(means * (_get(work.fields, _ALL, at) - _get(work.fields, _KNOWN, at)))
+        _put(work.odds, 0, at, means)
+    for gap in range(n_gaps):
+        unit, peak, total = work.gaps[gap], -math.inf, 0.0
+        (first, end), first_slot = _levels(tables, unit), tables.units[unit, 1]
+        for slot in range(tables.units[unit, 2]):
+            fields = splat(_UNITS, 0.0)
+            for at in range(0, work.odds.shape[1], LANES):
+                fields += _get(tables.weights, first_slot + slot, at) * _get(work.odds, 0, at)
+            work.masses[slot] = lane_sum(fields)
+        for level in range(first, end):
+            logit = tables.biases[level]
+            for part in range(3):
+                logit += tables.values[level, part] * work.masses[tables.slots[level, part] - first_slot]
+            work.mends[level], peak = logit, max(peak, logit)
+        for level in range(first, end):
+            work.mends[level] = math.exp(work.mends[level] - peak)
+            total += work.mends[level]
+        for level in range(first, end):
+            work.mends[level] *= 1 / total
+        bound += peak + math.log(total)
+    return bound
+
+
+@_pasted
+def _has_lost_a_mode(
+    tables: Tables, work: Work, n_gaps: int, log_mass: float, components: np.ndarray, shares: np.ndarray
+) -> bool:
+    """Whether a probe from one of a mixture's components finds more of some level than the whole beam did."""
+    is_lost = False
+    for component in range(len(shares)):
+        if shares[component] > _LEAST_PROBED and not is_lost:
+            _guess(tables, work, n_gaps, 0.0, components[component])
+            share = math.exp(_probe(tables, work, n_gaps) - log_mass)
+            for gap in range(n_gaps):
+                first, end = _levels(tables, work.gaps[gap])
+                for level in range(first, end):
+                    is_lost |= share * work.mends[level] > work.chances[level] + _MOST_MISSED
+    return is_lost
+
+
 @kernel
 def sum_rows(
     tables: Tables,
     work: Work,
     budget: float,
     key: int,
+    components: np.ndarray,
+    shares: np.ndarray,
     cells: np.ndarray,
     log_masses: np.ndarray,
     visible: np.ndarray,
     hidden: np.ndarray,
 ) -> None:
-    """A search may weigh ``budget`` candidates. ``visible`` starts as zeros; it and ``hidden`` may have no columns."""
+    """A search may weigh ``budget`` candidates. ``visible`` starts as zeros; it and ``hidden`` may have no columns.
+
+    ``components`` has the slots' means in each component of a mixture, and ``shares`` their chances in each row.
+    """
     for row in range(len(cells)):
         n_gaps, known_mass = _read(tables, work, cells[row], visible[row])
         log_mass, total, is_exact = _settle(tables, work, n_gaps, budget, key)
@@ -438,6 +497,8 @@ def sum_rows(
             _hidden_means(tables, work, n_gaps, total, is_exact)
         for unit in range(hidden.shape[1]):
             hidden[row, unit] = work.fields[_ALL, unit] if n_gaps else work.odds[0, unit] / (1 + work.odds[0, unit])
+        if not is_exact and _has_lost_a_mode(tables, work, n_gaps, log_mass, components, shares[row]):
+            log_masses[row] = math.nan
 
 
 sum_rows.targetoptions["_nrt"] = False  # it allocates nothing, and counting references would take most of a row's time

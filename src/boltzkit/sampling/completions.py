@@ -1,25 +1,36 @@
 """Sums over the values that a row's gaps can take. Where gaps are few, that is quicker and more exact than chains."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
+from scipy.special import softmax
 from torch import Tensor
 
 from boltzkit.kernels.cpu.sweep_tasks import share
 from boltzkit.kernels.cpu.threads import thread_count
 from boltzkit.models.layers import Bipartite, sweep_cost
-from boltzkit.models.mixture import smoothed_means
-from boltzkit.sampling.completion_kernel import LANES, LARGEST_FIELD, STRIDE, Tables, aligned, new_work, sum_rows
+from boltzkit.models.mixture import Mixture, smoothed_means
+from boltzkit.sampling.completion_kernel import (
+    LANES,
+    LARGEST_FIELD,
+    MOST_GAPS,
+    STRIDE,
+    Tables,
+    aligned,
+    new_work,
+    sum_rows,
+)
 from boltzkit.units.base import Unit
 from boltzkit.units.gaussian import Gaussian
 
 # A Gaussian cell's grid, in widths. An even grid errs by 2 exp(-2 pi^2 / step^2) at most, which is 0.0003.
 _STEP, _MARGIN, _MOST_POINTS = 1.5, 4.5, 256
+_MANY_GAPS = 12  # with more, a beam fails too often to pay unless most of the row is known
 _SECONDS_AT_ONCE = 0.1  # at worst, so that Ctrl-C is seen
 
 
@@ -29,6 +40,10 @@ class Sums(NamedTuple):
     log_masses: np.ndarray  # log p(known cells) + log Z
     visible: np.ndarray
     hidden: np.ndarray
+
+    @classmethod
+    def empty(cls, n_rows: int, n_visible: int, n_hidden: int) -> "Sums":
+        return cls(np.full(n_rows, np.nan), np.zeros((n_rows, n_visible), np.float32), np.zeros((n_rows, n_hidden)))
 
 
 def has_gaps(cells: np.ndarray) -> np.ndarray:
@@ -42,29 +57,48 @@ class Completions:
     def __init__(self, model: Bipartite, typical: Tensor, seed: int) -> None:
         self._model, self._typical, self._seed = model, typical, seed
 
-    def sum(self, cells: np.ndarray, n_sweeps: int, visible: bool = False, hidden: bool = False) -> Sums:
-        """With the means of these layers' slots. A row gets about the time that ``n_sweeps`` of a chain would take."""
+    def sum(
+        self, cells: np.ndarray, mixture: Callable[[], Mixture], n_sweeps: int, visible: bool, hidden: bool
+    ) -> Sums:
+        """With the means of these layers' slots. A row gets about the time that ``n_sweeps`` of a chain would take.
+
+        ``mixture`` gives a map of the model's modes, which only a beam needs.
+        """
         model, n_rows = self._model, len(cells)
-        sums = Sums(
-            np.full(n_rows, np.nan),
-            np.zeros((n_rows, model.n_visible * visible), np.float32),
-            np.zeros((n_rows, model.n_hidden * hidden)),
-        )
+        widths = model.n_visible * visible, model.n_hidden * hidden
         if not (model.hidden.is_binary and n_rows):
-            return sums
-        tables, arrays = self._tables, (np.require(cells, np.float64, ["C", "W", "A"]), *sums)
-        # The CPU's cost, so that the device has no say in which rows are summed.
-        seconds, candidate_seconds = n_sweeps * sweep_cost(model.visible, model.hidden), 7e-11 * (model.n_hidden + 24)
+            return Sums.empty(n_rows, *widths)
+        # The CPU's cost, so that the device has no say in how wide a beam is.
+        seconds, cells = n_sweeps * sweep_cost(model.visible, model.hidden), np.require(cells, "f8", ["C", "W", "A"])
+        sums = self._search(cells, widths, seconds, np.zeros((0, 0)), np.zeros((n_rows, 0)))
+        left = np.flatnonzero(np.isnan(sums.log_masses))
+        n_gaps = np.isnan(cells[left]).sum(1)
+        left = left[(n_gaps <= _MANY_GAPS) | ((2 * n_gaps < model.visible.n_units) & (n_gaps <= MOST_GAPS))]
+        if len(left):
+            modes, slots = mixture(), model.visible.expand(torch.from_numpy(cells[left]))
+            shares = softmax(modes.log_evidence(slots.to(model.backend.device)).cpu().numpy(), axis=1)
+            for whole, part in zip(sums, self._search(cells[left], widths, seconds, modes.means, shares), strict=True):
+                whole[left] = part
+        return sums
+
+    def _search(
+        self, cells: np.ndarray, widths: tuple[int, int], seconds: float, components: np.ndarray, shares: np.ndarray
+    ) -> Sums:
+        """Without components there are no beams."""
+        tables, n_rows, sums = self._tables, len(cells), Sums.empty(len(cells), *widths)
+        candidate_seconds = 7e-11 * (self._model.n_hidden + 24)
+        budget = seconds / candidate_seconds if len(components) else 0.0
         stride = math.ceil(min(_SECONDS_AT_ONCE / seconds, n_rows / thread_count()))
         firsts = iter(range(0, n_rows, stride))
 
         def task(_: int) -> Iterator[None]:
             work = new_work(tables)
             for first in firsts:
-                parts = (array[first : first + stride] for array in arrays)
-                yield sum_rows(tables, work, seconds / candidate_seconds, self._seed, *parts)
+                parts = (array[first : first + stride] for array in (shares, cells, *sums))
+                yield sum_rows(tables, work, budget, self._seed, components, *parts)
 
-        share(task, thread_count(), 1e9 * n_rows * 25 * model.visible.n_units * candidate_seconds)
+        n_candidates = 25 * cells.shape[1] + budget / 4  # roughly, for a row
+        share(task, thread_count(), 1e9 * n_rows * n_candidates * candidate_seconds)
         return sums
 
     @cached_property
@@ -84,16 +118,16 @@ class Completions:
         fields, factors = levels @ padded[:-1], aligned(counts.sum(), padded.shape[1])
         fields[np.abs(fields) > LARGEST_FIELD] = np.nan
         np.exp(fields, out=factors)
+        biases = levels @ visible_bias + np.log(steps).repeat(counts)
         with np.errstate(over="ignore"):
-            roots = np.exp((levels @ visible_bias + np.log(steps).repeat(counts)) / LANES)
+            roots = np.exp(biases / LANES)
         typical = self._typical.cpu().double()
         means = smoothed_means(layer, typical.sum(0), len(typical)).numpy()
         variances = np.square(typical.numpy() - means).sum(0) + 1
         order = np.argsort(-np.add.reduceat(variances * np.square(weights).sum(1), layer.starts[:-1]), kind="stable")
         firsts = np.r_[0, counts.cumsum()]
-        return Tables(
-            padded, visible_bias, means, layer.table.numpy(), order, firsts, all_slots, all_values, factors, roots
-        )
+        of_levels = all_slots, all_values, factors, biases, roots
+        return Tables(padded, visible_bias, means, layer.table.numpy(), order, firsts, *of_levels)
 
 
 def _levels(unit: Unit, weights: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

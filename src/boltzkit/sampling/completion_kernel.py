@@ -35,7 +35,8 @@ LARGEST_FIELD = 200.0  # rows with larger ones are left to the chains, as produc
 STRIDE = 3  # between the points of a grid that are tried first
 _FIRST_BEAM = 32
 _TOLERANCE, _FEW_GAPS = 0.02, 8  # the standard error of a log mass, which may grow as the root of more gaps than that
-_LEAST_PROBED, _MOST_MISSED = 0.003, 0.03  # a component's share of a row, and what a beam may lack of a level's chance
+_LEAST_PROBED = 0.003  # a component's share of a row
+_MARGIN, _SLIGHT = 1.1, 0.005  # the factor, and then the amount, by which a beam may underrate a level's chance
 _UNITS = Vector(float64, LANES)
 _NEGLIGIBLE = 1e-7  # as a share of a row's mass
 _IRRATIONALS = tuple(math.sqrt(prime) % 1 for prime in (2, 3, 5, 7, 11, 13, 19))
@@ -70,13 +71,13 @@ class Work(NamedTuple):
     masses: np.ndarray  # of the candidates
     appeals: np.ndarray  # their chances of being kept, up to a factor
     chances: np.ndarray  # of all levels
-    mends: np.ndarray  # of all levels: what the draws added to their chances
+    mends: np.ndarray  # of all levels: what the draws added to their chances. Later a probe's own chances.
     lineage: np.ndarray  # (gaps + 1, beam, 2): parent and level
     shares: np.ndarray  # (gaps + 1, beam, 4): see ``_look_back``
     sizes: np.ndarray  # of each stage's beam
 
 
-_KNOWN, _ALL, _SPREAD = MOST_GAPS, MOST_GAPS + 1, MOST_GAPS + 2
+_KNOWN, _ALL, _SPREAD = MOST_GAPS + np.arange(3)  # Numba would compile a helper anew for each plain integer
 _DRAWN, _FINAL, _SURPRISE, _RISK = range(4)
 
 
@@ -129,14 +130,14 @@ def _copy(target: np.ndarray, row: int, scale: float, source: np.ndarray, source
 
 
 @inline
-def _levels(tables: Tables, unit: int) -> tuple[int, int]:
-    return tables.first_levels[unit], tables.first_levels[unit + 1]
+def _levels(firsts: np.ndarray, unit: int) -> tuple[int, int]:
+    return firsts[unit], firsts[unit + 1]
 
 
 @inline
 def _add_levels(tables: Tables, work: Work, row: int, unit: int, amounts: np.ndarray) -> None:
     """Add the fields of a unit's levels, in these amounts, to a row of ``work.fields``."""
-    first, end = _levels(tables, unit)
+    first, end = _levels(tables.first_levels, unit)
     for level in range(first, end):
         for part in range(3):
             amount = amounts[level] * tables.values[level, part]
@@ -195,7 +196,7 @@ def _weigh(tables: Tables, work: Work, unit: int, beam: int, size: int, may_skip
     A real cell's log density bends down no faster than its Gaussian's, so it cannot rise far between two points of its
     grid. So those between two negligible ones may be skipped.
     """
-    (first, end), total = _levels(tables, unit), 0.0
+    (first, end), total = _levels(tables.first_levels, unit), 0.0
     stride = STRIDE if tables.units[unit, 2] == 2 and not tables.units[unit, 3] else 1
     for offset in range(stride):
         for level in range(first + offset, end, stride):
@@ -259,7 +260,7 @@ def _rate(work: Work, n_candidates: int, width: int) -> float:
 @inline
 def _keep(tables: Tables, work: Work, stage: int, total: float, width: int, key: int) -> None:
     """Make the next beam: all candidates if they fit, and otherwise the sure ones and one from each stratum."""
-    (first, end), size = _levels(tables, work.gaps[stage]), work.sizes[stage]
+    (first, end), size = _levels(tables.first_levels, work.gaps[stage]), work.sizes[stage]
     old, new, n_candidates = stage % 2 * WIDEST_BEAM, (stage + 1) % 2 * WIDEST_BEAM, size * (end - first)
     scale, shrink = (
         _rate(work, n_candidates, width) if n_candidates > width else 0.0,
@@ -313,7 +314,7 @@ def _search(
         if not 1e-250 < total < 1e250 or patience < 0:
             return math.nan, total
         log_mass += math.log(total)
-        first, end = _levels(tables, work.gaps[stage])
+        first, end = _levels(tables.first_levels, work.gaps[stage])
         for member in range(size):
             mass = 0.0
             for candidate in range(member * (end - first), (member + 1) * (end - first)):
@@ -337,7 +338,7 @@ def _look_back(tables: Tables, work: Work, n_gaps: int) -> float:
     """
     variance = 0.0
     for stage in range(n_gaps - 1, 0, -1):
-        first, end = _levels(tables, work.gaps[stage - 1])
+        first, end = _levels(tables.first_levels, work.gaps[stage - 1])
         for level in range(first, end):
             work.mends[level] = work.chances[level]
         for member in range(work.sizes[stage]):
@@ -354,7 +355,7 @@ def _look_back(tables: Tables, work: Work, n_gaps: int) -> float:
 @inline
 def _hidden_means(tables: Tables, work: Work, n_gaps: int, total: float, is_exact: bool) -> None:
     """Over the last candidates, into the row ``_ALL``. A linear term makes up for the noise in their final shares."""
-    (first, end), size = _levels(tables, work.gaps[n_gaps - 1]), work.sizes[n_gaps - 1]
+    (first, end), size = _levels(tables.first_levels, work.gaps[n_gaps - 1]), work.sizes[n_gaps - 1]
     beam = (n_gaps - 1) % 2 * WIDEST_BEAM
     _copy(work.fields, _SPREAD, 0.0, tables.weights, 0)
     for gap in range(0 if is_exact else n_gaps - 1):
@@ -378,7 +379,7 @@ def _hidden_means(tables: Tables, work: Work, n_gaps: int, total: float, is_exac
 @inline
 def _visible_means(tables: Tables, work: Work, n_gaps: int, visible: np.ndarray) -> None:
     for gap in range(n_gaps):
-        (first, end), total = _levels(tables, work.gaps[gap]), 0.0
+        (first, end), total = _levels(tables.first_levels, work.gaps[gap]), 0.0
         for level in range(first, end):
             total += max(work.chances[level], 0.0)
         for level in range(first, end):
@@ -391,11 +392,12 @@ def _settle(tables: Tables, work: Work, n_gaps: int, budget: float, key: int) ->
     """Search up to three times, with better guesses and wider beams. Returns what the last found, or NaN."""
     n_completions, cost = 1.0, 1
     for gap in range(n_gaps):
-        first, end = _levels(tables, work.gaps[gap])
+        first, end = _levels(tables.first_levels, work.gaps[gap])
         n_completions, cost = n_completions * (end - first), cost + end - first + 4  # keeping one is worth 4 candidates
     is_exact = n_completions <= MOST_EXACT or n_gaps == 1
     for gap in range(n_gaps - 1 if is_exact else 0):  # with the most levels last, the fewest candidates are kept
-        (first, end), (next_first, next_end) = _levels(tables, work.gaps[gap]), _levels(tables, work.gaps[gap + 1])
+        first, end = _levels(tables.first_levels, work.gaps[gap])
+        next_first, next_end = _levels(tables.first_levels, work.gaps[gap + 1])
         if end - first > next_end - next_first:
             work.gaps[gap], work.gaps[gap + 1] = work.gaps[gap + 1], work.gaps[gap]
     if n_gaps > MOST_GAPS or not n_completions > 0:
@@ -431,7 +433,7 @@ def _probe(tables: Tables, work: Work, n_gaps: int) -> float:
         _put(work.odds, 0, at, means)
     for gap in range(n_gaps):
         unit, peak, total = work.gaps[gap], -math.inf, 0.0
-        (first, end), first_slot = _levels(tables, unit), tables.units[unit, 1]
+        (first, end), first_slot = _levels(tables.first_levels, unit), tables.units[unit, 1]
         for slot in range(tables.units[unit, 2]):
             fields = splat(_UNITS, 0.0)
             for at in range(0, work.odds.shape[1], LANES):
@@ -462,9 +464,9 @@ def _has_lost_a_mode(
             _guess(tables, work, n_gaps, 0.0, components[component])
             share = math.exp(_probe(tables, work, n_gaps) - log_mass)
             for gap in range(n_gaps):
-                first, end = _levels(tables, work.gaps[gap])
+                first, end = _levels(tables.first_levels, work.gaps[gap])
                 for level in range(first, end):
-                    is_lost |= share * work.mends[level] > work.chances[level] + _MOST_MISSED
+                    is_lost |= share * work.mends[level] > _MARGIN * work.chances[level] + _SLIGHT
     return is_lost
 
 

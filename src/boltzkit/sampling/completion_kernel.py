@@ -86,15 +86,20 @@ def new_work(tables: Tables) -> Work:
     n_levels, width = tables.factors.shape
     n_candidates = WIDEST_BEAM * max(int(np.diff(tables.first_levels).max()), 1)
     return Work(
-        *np.empty((2, 3 * len(tables.units)), np.int64),
-        np.empty(3 * len(tables.units)),
-        *(aligned(n_rows, width) for n_rows in (MOST_GAPS + 3, 2 * WIDEST_BEAM)),
-        *np.empty((2, 2 * WIDEST_BEAM)),
-        *np.empty((2, n_candidates)),
-        *np.empty((2, n_levels)),
-        np.empty((MOST_GAPS + 1, WIDEST_BEAM, 2), np.int32),
-        np.empty((MOST_GAPS + 1, WIDEST_BEAM, 4)),
-        np.empty(MOST_GAPS + 1, np.int64),
+        gaps=np.empty(len(tables.units), np.int64),
+        slots=np.empty(3 * len(tables.units), np.int64),
+        values=np.empty(3 * len(tables.units)),
+        fields=aligned(MOST_GAPS + 3, width),
+        odds=aligned(2 * WIDEST_BEAM, width),
+        roots=np.empty(2 * WIDEST_BEAM),
+        boosts=np.empty(2 * WIDEST_BEAM),
+        masses=np.empty(n_candidates),
+        appeals=np.empty(n_candidates),
+        chances=np.empty(n_levels),
+        mends=np.empty(n_levels),
+        lineage=np.empty((MOST_GAPS + 1, WIDEST_BEAM, 2), np.int32),
+        shares=np.empty((MOST_GAPS + 1, WIDEST_BEAM, 4)),
+        sizes=np.empty(MOST_GAPS + 1, np.int64),
     )
 
 

@@ -16,7 +16,8 @@ from rbm.exact import Machine, assert_same_model, patterns, with_gaps
 import boltzkit as bk
 
 PACKAGE = str(Path(bk.__file__).parent)
-LONG = {"n_components": 6, "n_iter": 200, "batch_size": 50, "random_state": 0}
+# Half of this is still long enough to start from the same mixture, which ``run_unbroken`` relies on.
+LONG = {"n_components": 6, "n_iter": 300, "batch_size": 50, "random_state": 0}
 ROWS = np.tile(patterns(80)[0], 40)  # wide rows make the pieces of work between chances to stop short
 
 

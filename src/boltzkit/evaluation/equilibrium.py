@@ -200,12 +200,13 @@ class Equilibrium:
         n_steps, paths = min(steps_within(seconds, self.model, _N_CHAINS), 1000), self._training_paths[:2]
         return max(log_mean_exp(anneal_forward(path, N_PILOT_CHAINS, n_steps, self.seed)[1]) for path in paths)
 
-    def population(self, seconds: float) -> tuple[Tensor, Tensor]:
-        """Visible states and their log weights, within about a budget."""
+    def population(self, seconds: float) -> tuple[Tensor, Tensor, float]:
+        """Visible states and their log weights, within about a budget, and the nats by which such annealing is off."""
         n_steps, seed = min(steps_within(seconds / 10, self.model, _N_CHAINS), 1000), derive(self.seed, 3)
         pilots = (round_trip(path, self.explorers, N_PILOT_CHAINS, n_steps, seed) for path in self._training_paths)
-        path = min(pilots, key=lambda pilot: pilot.log_partition.uncertainty).path
-        return _anneal_population(path, *_affordable(self.model, 4096, seconds), derive(self.seed, 4))
+        pilot = min(pilots, key=lambda pilot: pilot.log_partition.uncertainty)
+        n_chains = _affordable(self.model, 4096, seconds, n_steps)[0]
+        return *_anneal_population(pilot.path, n_chains, n_steps, derive(self.seed, 4)), pilot.log_partition.uncertainty
 
     def sample(self, n_samples: int, values: Tensor, seed: int) -> tuple[Tensor, Tensor]:
         """Draws of the visible slots that are NaN in ``values``, and the means that they were drawn with."""
@@ -261,9 +262,9 @@ def _if_light(trip: RoundTrip, witnesses: Tensor, seed: int) -> RoundTrip | None
     return trip if trip.heaviest <= _HEAVIEST else None
 
 
-def _affordable(model: Bipartite, wanted: int, seconds: float) -> tuple[int, int]:
-    """As many chains as can have 1,000 steps each, up to the number wanted, and their steps."""
-    n_chains = int(max(min(wanted, seconds / (2 * 1000 * model.sweep_cost)), 2 * _N_CHAINS))
+def _affordable(model: Bipartite, wanted: int, seconds: float, n_steps: int = 1000) -> tuple[int, int]:
+    """As many chains as can have ``n_steps`` each, up to the number wanted, and their steps."""
+    n_chains = int(max(min(wanted, seconds / (2 * n_steps * model.sweep_cost)), 2 * _N_CHAINS))
     return n_chains, min(steps_within(seconds, model, n_chains), 2000)
 
 

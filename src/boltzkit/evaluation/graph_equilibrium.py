@@ -11,10 +11,11 @@ from boltzkit.evaluation import graph_importance
 from boltzkit.evaluation.graph_annealing import Bridge
 from boltzkit.evaluation.graph_sums import MOST_TERMS, ExactSums, Plan, entries
 from boltzkit.evaluation.partition import LogPartition
+from boltzkit.kernels.cpu.tasks import in_parallel
 from boltzkit.kernels.streams import derive, generator
 from boltzkit.models.bit_rows import distinct_rows
 from boltzkit.models.graph import Graph, Topology
-from boltzkit.models.pairs import FREE, Pairs, in_parallel, slices
+from boltzkit.models.pairs import FREE, Pairs, slices
 from boltzkit.sampling.annealing import anneal
 from boltzkit.sampling.darts import Darts, cooling_to_one, find_anchors, minima
 from boltzkit.sampling.quiet import sweeper_for

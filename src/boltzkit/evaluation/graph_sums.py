@@ -9,9 +9,10 @@ from scipy.sparse import csr_array, issparse
 from scipy.sparse.csgraph import connected_components
 
 from boltzkit.evaluation.graph_tables import pairs_of, sum_states
+from boltzkit.kernels.cpu.tasks import in_parallel
 from boltzkit.models.bit_rows import distinct_rows
 from boltzkit.models.graph import Graph
-from boltzkit.models.pairs import FREE, Pairs, in_parallel, slices, softplus_and_sigmoid
+from boltzkit.models.pairs import FREE, Pairs, slices, softplus_and_sigmoid
 
 MOST_TERMS = 2**24 + 2**21  # of one row's sum: a complete graph of 24 units
 _MOST_JOINED, _MOST_FREE = 24, 4096

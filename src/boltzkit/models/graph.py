@@ -1,6 +1,5 @@
 """Two-state units joined by symmetric couplings on any graph."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 from boltzkit.kernels.colouring import Classes, colour_classes
 from boltzkit.kernels.cpu import graph_arrays
 from boltzkit.kernels.cpu.graph_bits import LANES
-from boltzkit.kernels.cpu.sweep_tasks import share
+from boltzkit.kernels.cpu.tasks import in_parallel
 
 MAX_SIZE = 2**31 - 1  # units, and edges: both are indexed with 32 bits
 
@@ -97,15 +96,14 @@ class Graph:
         rows = self._checked(states)
         energies = np.empty(len(rows))
 
-        def task(index: int) -> Iterator[None]:
+        def measure(index: int) -> None:
             block = slice(index * LANES, (index + 1) * LANES)
             graph_arrays.block_energies(
                 self.edges, self.couplings, self.biases, self.spin, rows[block], energies[block]
             )
-            yield
 
         n_blocks = -(-len(rows) // LANES)
-        share(task, n_blocks, nanoseconds=n_blocks * (2 * len(self.edges) + 10 * self.n_units))
+        in_parallel(measure, range(n_blocks), nanoseconds=n_blocks * (2 * len(self.edges) + 10 * self.n_units))
         return energies
 
     def flip_costs(self, states: ArrayLike) -> np.ndarray:

@@ -1,14 +1,14 @@
 """Matrix algebra on the edges of a graph, for many rows at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import cached_property, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from boltzkit.kernels.cpu import graph_arrays
-from boltzkit.kernels.cpu.sweep_tasks import share
+from boltzkit.kernels.cpu.tasks import in_parallel
 from boltzkit.models.bit_rows import count_together
 from boltzkit.models.graph import Topology
 
@@ -16,8 +16,6 @@ FREE = -1  # in an int8 row of cells, a unit that is not clamped to 0 or 1
 _SMALL_GRAPH, _DENSE_SHARE = 128, 0.01
 _BLOCK_CELLS, _FEWEST_BLOCK_ROWS = 2**17, 512
 _COUNTED_ROWS = 4096
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 class Pairs:
@@ -117,18 +115,6 @@ def with_free_units(cells: np.ndarray, n_units: int) -> np.ndarray:
 
 def slices(length: int, stride: int) -> list[slice]:
     return [slice(first, first + stride) for first in range(0, length, stride)]
-
-
-def in_parallel(function: Callable[[_Item], _Result], items: Sequence[_Item], nanoseconds: float) -> list[_Result]:
-    """``map`` on the worker threads, if the guessed total time is worth waking them."""
-    results: list[Any] = [None] * len(items)
-
-    def task(index: int) -> Iterator[None]:
-        results[index] = function(items[index])
-        yield
-
-    share(task, len(items), nanoseconds)
-    return results
 
 
 def softplus_and_sigmoid(nets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 from torch import Tensor
 
-from boltzkit.kernels.cpu.sweep_tasks import share
+from boltzkit.kernels.cpu.tasks import share
 from boltzkit.kernels.cpu.threads import thread_count
 from boltzkit.models.layers import Bipartite, sweep_cost
 from boltzkit.models.mixture import Mixture, smoothed_means

@@ -13,7 +13,7 @@ import numpy as np
 from boltzkit.kernels.cpu.graph_bits import LANES
 from boltzkit.kernels.cpu.graph_crossover import cross_over
 from boltzkit.kernels.cpu.jit import working_time
-from boltzkit.kernels.cpu.sweep_tasks import share
+from boltzkit.kernels.cpu.tasks import share
 from boltzkit.kernels.cpu.threads import thread_count
 from boltzkit.kernels.streams import derive
 from boltzkit.sampling.schedules import BetaCurve, progress_of

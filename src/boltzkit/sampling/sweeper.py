@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boltzkit.kernels.cpu import sweep_rules
-from boltzkit.kernels.cpu.sweep_tasks import share
+from boltzkit.kernels.cpu.tasks import share
 from boltzkit.kernels.savings import LEAST_GPU_SECONDS, seconds_saved
 from boltzkit.kernels.streams import derive
 from boltzkit.models.graph import Graph

@@ -15,7 +15,7 @@ from torch import Tensor
 from boltzkit.estimators.columns.schema import Schema
 from boltzkit.estimators.columns.tables import dense_rows
 from boltzkit.kernels.blas import serial_blas
-from boltzkit.kernels.cpu.sweep_tasks import share
+from boltzkit.kernels.cpu.tasks import in_parallel
 from boltzkit.kernels.cpu.threads import thread_count
 
 _BLOCK_CELLS, _MOST_KEPT_CELLS = 2**20, 2**27
@@ -41,15 +41,13 @@ class InputRows(ABC):
     def mapped(self, work: Callable[[np.ndarray], np.ndarray], width: int) -> np.ndarray:
         """Of all rows, in blocks. Where there are enough, each core takes whole ones, and not only their products."""
         runs = self._runs(width, slice(None))
-        results, is_long = [np.empty(0)] * len(runs), len(runs) >= 2 * thread_count() > 2
+        is_long = len(runs) >= 2 * thread_count() > 2
 
-        def task(index: int) -> Iterator[None]:
-            results[index] = work(self._read_run(runs[index], self.dtype).numpy())
-            yield
+        def answer(rows: slice) -> np.ndarray:
+            return work(self._read_run(rows, self.dtype).numpy())
 
         with serial_blas() if is_long else nullcontext():
-            share(task, len(runs), math.inf if is_long else 0)
-        return np.concatenate(results)
+            return np.concatenate(in_parallel(answer, runs, math.inf if is_long else 0))
 
     def _runs(self, width: int, part: slice) -> list[slice]:
         """A bounded number of rows at a time. ``width`` is that of whatever else the caller makes for each."""

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from boltzkit.estimators.supervised.inputs import InputRows, Inputs
 from boltzkit.estimators.vision.picture_folders import is_folder, list_pictures
 from boltzkit.estimators.vision.pictures import CHANNEL_COUNTS, MOST_PIXELS, WHITES, has_colour, read_pixels, white_of
-from boltzkit.kernels.cpu.sweep_tasks import share
+from boltzkit.kernels.cpu.tasks import in_parallel
 
 LARGE_SIDE = 512  # files beyond this may be decoded smaller
 _MOST_KEPT_CELLS, _CELLS_AT_ONCE = 2**28, 2**24
@@ -109,12 +109,11 @@ class PictureRows(InputRows):
     def _read_each(self, rows: np.ndarray) -> Tensor:
         pictures = np.empty((len(rows), *self.inputs.shape), np.float32)
 
-        def fill(place: int) -> Iterator[None]:
+        def fill(place: int) -> None:
             pictures[place] = _named(self._read_one, self.sources, rows[place]).numpy()[0]
-            yield
 
         are_paths = all(isinstance(self.sources[row], str | os.PathLike) for row in rows)
-        share(fill, len(rows), math.inf if are_paths else 0)  # an image may occur twice
+        in_parallel(fill, range(len(rows)), math.inf if are_paths else 0)  # an image may occur twice
         return torch.from_numpy(pictures)
 
     def _read_one(self, source: Any) -> Tensor:

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -22,6 +21,8 @@ from boltzkit.estimators.common.settings import AUTO, COMMON_CONSTRAINTS, LOOP_C
 from boltzkit.estimators.supervised.targets import Classes, as_array
 from boltzkit.estimators.vision.scenes import boxes_on, list_pictures, list_scenes, read_colour
 from boltzkit.estimators.vision.voc import Objects
+from boltzkit.kernels.cpu.tasks import in_parallel
+from boltzkit.kernels.cpu.threads import thread_count
 from boltzkit.kernels.devices import device_for
 from boltzkit.kernels.streams import derive
 from boltzkit.learning.interrupts import uninterrupted
@@ -193,7 +194,7 @@ class RCNN(Storable, BaseEstimator):
 
         order = np.random.default_rng(seed).permutation(len(scenes)).tolist()
         firsts = {number: index for index in reversed(order) for number in numbers[index]}
-        return _in_parallel(lesson, list(dict.fromkeys([*firsts.values(), *order])))
+        return _in_waves(lesson, list(dict.fromkeys([*firsts.values(), *order])))
 
     def _training(
         self, features: Tensor, targets: Tensor, n_classes: int, seed: int, seconds: float | None
@@ -229,7 +230,7 @@ class RCNN(Storable, BaseEstimator):
             return picture, propose(picture, self.search_size, self.n_proposals)
 
         with progress_bar(bool(self.verbose)) as show:
-            for index, (picture, proposed) in enumerate(_in_parallel(search, pictures)):
+            for index, (picture, proposed) in enumerate(_in_waves(search, pictures)):
                 features = describe(torch.from_numpy(warp(picture, proposed, self._side)))
                 found = self._decide(features, proposed, picture.shape, min_score)
                 if isinstance(pictures[index], str | os.PathLike):
@@ -320,9 +321,8 @@ class RCNN(Storable, BaseEstimator):
         return self
 
 
-def _in_parallel(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+def _in_waves(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """A few at a time, in order: selective search uses one core, and the network all of them."""
-    n_threads = torch.get_num_threads()
-    with ThreadPoolExecutor(n_threads) as pool:
-        for first in range(0, len(items), 2 * n_threads):
-            yield from list(pool.map(work, items[first : first + 2 * n_threads]))
+    size = 2 * thread_count()
+    for first in range(0, len(items), size):
+        yield from in_parallel(work, items[first : first + size], math.inf)

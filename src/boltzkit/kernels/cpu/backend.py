@@ -22,7 +22,7 @@ def _parts(size: int, part: int = TILE) -> int:
     return -(-size // part)
 
 
-def _split(n_rows: int, n_tiles: int = 1, most: int = 256, multiple: int = LANES) -> Split:
+def split_rows(n_rows: int, n_tiles: int = 1, most: int = 256, multiple: int = LANES) -> Split:
     """Blocks long enough to repay their tables, yet numerous enough for several cores."""
     n_blocks = max(_parts(n_rows, most), min(_parts(8, n_tiles), 4 * n_rows // most), 1)
     block_size = max(_parts(_parts(n_rows, n_blocks), multiple), 1) * multiple
@@ -133,7 +133,7 @@ class CpuBackend(Backend):
         known: Tensor | None = None,
         streams: Tensor | None = None,
     ) -> None:
-        split = _split(states.shape[1])
+        split = split_rows(states.shape[1])
         arguments = (values, picks, fill, states, known, streams, split)
         if layout.is_binary:
             self._record(activation.binarize, split.n_blocks, 40 * states.numel(), *arguments, draws=True)
@@ -163,7 +163,7 @@ class CpuBackend(Backend):
         option: bool,
     ) -> None:
         n_tiles = _parts(fields.n_columns)
-        split = _split(len(fields), n_tiles, most=512 if n_tiles >= 8 else 256)
+        split = split_rows(len(fields), n_tiles, most=512 if n_tiles >= 8 else 256)
         cost = cycles * states.numel() * n_tiles
         self._record(function, n_tiles * split.n_blocks, cost, states, weights, bias, fields, option, split)
 
@@ -180,7 +180,7 @@ class CpuBackend(Backend):
         streams: Tensor | None = None,
     ) -> None:
         n_tiles, draws = _parts(fields.n_columns), states is not None
-        split = _split(len(fields), n_tiles) if layout.is_binary else _split(len(fields), most=4 * LANES)
+        split = split_rows(len(fields), n_tiles) if layout.is_binary else split_rows(len(fields), most=4 * LANES)
         arguments = (fields, states, means, add_means, tempering or (None,) * 3, known, streams, split)
         if layout.is_binary:
             self._record(activation.draw, n_tiles * split.n_blocks, 40 * len(fields) * n_tiles, *arguments, draws=draws)
@@ -193,7 +193,7 @@ class CpuBackend(Backend):
     def choose(
         self, scores: Matrix, log_shares: Tensor, beta: Tensor, components: Tensor, streams: Tensor | None = None
     ) -> None:
-        split = _split(len(scores))
+        split = split_rows(len(scores))
         arguments = (scores, log_shares, beta, components, streams, split)
         self._record(bridge.choose, split.n_blocks, 100 * len(scores), *arguments, draws=True)
 
@@ -208,7 +208,7 @@ class CpuBackend(Backend):
         end: Tensor,
         log_weights: Tensor,
     ) -> None:
-        split = _split(len(fields), most=128)
+        split = split_rows(len(fields), most=128)
         cost = len(fields) * (150 + fields.n_columns)
         arguments = (states, bias, fields, scores, start, end, log_weights, int(hidden.table[0, 0]), split)
         self._record(bridge.weigh, split.n_blocks, cost, *arguments)
@@ -242,7 +242,7 @@ class CpuBackend(Backend):
     ) -> None:
         n_visible, n_hidden = len(parameters.weights), len(transposed)
         n_tiles = _parts(n_hidden)
-        split = _split(n_visible, n_tiles, multiple=TILE)
+        split = split_rows(n_visible, n_tiles, multiple=TILE)
         moments = (optimizer.first_moment or (None,) * 3, optimizer.second_moment or (None,) * 3)
         blocks = tuple(zip(parameters, totals, *moments, strict=True))
         shifts = (self.matrix(n_tiles, n_visible), self.matrix(split.n_blocks, n_hidden))
@@ -267,6 +267,6 @@ class CpuBackend(Backend):
 
     def _multiply(self, values: Tensor, weights: Matrix, bias: Tensor, out: Tensor, output: int) -> None:
         function = dense.multiply_doubles if values.dtype == torch.float64 else dense.multiply_singles
-        split = _split(len(values), most=16 * dense.GROUP, multiple=dense.GROUP)
+        split = split_rows(len(values), most=16 * dense.GROUP, multiple=dense.GROUP)
         cost = len(values) * (len(weights) + 32) * _parts(weights.n_columns) * 2
         self._record(function, split.n_blocks, cost, values, weights, bias, out, output, split)

@@ -62,7 +62,7 @@ def _list_columns(tile_kind: Any, values: View, first: int, stop: int, columns: 
 
 
 @inline
-def _sum_group(scalar: Any, strip: Any, job: Dense, first: int, last: int, unit: int, columns: Any, sums: int) -> None:
+def sum_group(scalar: Any, strip: Any, job: Dense, first: int, last: int, unit: int, columns: Any, sums: int) -> None:
     rows = job.values
     a = b = c = d = e = f = load(strip, cell(job.bias, 0, unit))
     top = tiled_cell(job.weights, 0, unit)
@@ -105,7 +105,7 @@ def _multiply(scalar: Any, strip: Any, tile_kind: Any, job: Dense, task: int) ->
     for unit in range(0, job.weights.n_columns, STRIP_BYTES // lane_bytes(strip)):
         for group in range(n_groups):
             first = start + GROUP * group
-            _sum_group(scalar, strip, job, first, stop - 1, unit, lists[group, : lists[group, -1]], sums)
+            sum_group(scalar, strip, job, first, stop - 1, unit, lists[group, : lists[group, -1]], sums)
             for row in range(first, min(first + GROUP, stop)):
                 _finish(job, row, unit, load(strip, sums + (row - first) * STRIP_BYTES))
 

@@ -1,4 +1,4 @@
-"""What the two sweep kernels share: the order of visits and the noise that decides a flip.
+"""What the sweep kernels share: the order of visits and the noise that decides a flip.
 
 Every acceptance rule is "flip when beta * dE < noise". At infinite beta a tie gives NaN, which is no flip.
 """

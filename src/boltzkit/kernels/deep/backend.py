@@ -5,7 +5,7 @@ from torch import Tensor
 
 from boltzkit.kernels.base import Matrix
 from boltzkit.kernels.cpu import dense
-from boltzkit.kernels.cpu.backend import CpuBackend, _split
+from boltzkit.kernels.cpu.backend import CpuBackend, split_rows
 from boltzkit.kernels.deep import draws, settling
 
 Drawing = tuple[Matrix, Tensor, int]  # each draw's offsets, each row's stream, and the key above those streams
@@ -18,7 +18,7 @@ class DeepBackend(CpuBackend):
         self, steady: Tensor, sides: list[tuple[Matrix, Tensor, Tensor]], even_fields: Tensor, n_turns: int
     ) -> None:
         """Mean field between an odd and an even side, each as (weights into it, bias, means). The odd one begins."""
-        split = _split(len(steady), most=8 * dense.GROUP, multiple=dense.GROUP)
+        split = split_rows(len(steady), most=8 * dense.GROUP, multiple=dense.GROUP)
         odd, even = ((other[2], *side, dense.MEANS, split) for side, other in (sides, sides[::-1]))
         cost = steady.numel() * (even_fields.shape[1] + 32) // 4
         self._record(settling.settle, split.n_blocks, cost, odd, even, steady, even_fields, n_turns)
@@ -37,7 +37,7 @@ class DeepBackend(CpuBackend):
         The fields are ``base``, plus the product of the ``given`` states and weights. Without states all units are
         off, so that minus the log-probability is the sum over the layer.
         """
-        split = _split(len(log_weights), most=draws.MOST_ROWS, multiple=1)
+        split = split_rows(len(log_weights), most=draws.MOST_ROWS, multiple=1)
         cost = log_weights.numel() * base.shape[-1] * (1 + (len(given[0]) if given else 0))
         arguments = (base, given or (None, None), states, drawing or (None, None, 0), sign, log_weights, split)
         self._record(draws.weigh, split.n_blocks, cost, *arguments)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import float32
 
 from boltzkit.kernels.cpu.activation import FIELD_LIMIT
-from boltzkit.kernels.cpu.dense import GROUP, Dense, _sum_group
+from boltzkit.kernels.cpu.dense import GROUP, Dense, sum_group
 from boltzkit.kernels.cpu.functions import sigmoid
 from boltzkit.kernels.cpu.simd import (
     Vector,
@@ -52,7 +52,7 @@ def settle(arguments: int, task: int, step: int, key: int) -> None:
                     mark = max(mark, marks[row - start])
                 if mark < turn:
                     continue
-                _sum_group(float32, _STRIP, side, first, stop - 1, unit, range(side.values.n_columns), sums)
+                sum_group(float32, _STRIP, side, first, stop - 1, unit, range(side.values.n_columns), sums)
                 for row in range(first, end):
                     if marks[row - start] < turn:
                         continue

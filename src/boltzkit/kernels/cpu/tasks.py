@@ -1,11 +1,14 @@
 """Independent tasks spread over the worker threads, in a way that Ctrl-C can stop."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from threading import Event
+from typing import Any, TypeVar
 
 from boltzkit.kernels.cpu.threads import pool, thread_count
 
 _SHARED_NANOSECONDS = 200_000  # below this, waking a thread loses more than it gains
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def share(task: Callable[[int], Iterator[None]], n_tasks: int, nanoseconds: float) -> None:
@@ -43,3 +46,15 @@ def share(task: Callable[[int], Iterator[None]], n_tasks: int, nanoseconds: floa
             if not helper.cancel():
                 helper.exception()
         raise
+
+
+def in_parallel(function: Callable[[_Item], _Result], items: Sequence[_Item], nanoseconds: float) -> list[_Result]:
+    """``map`` on the worker threads, if the guessed total time is worth waking them."""
+    results: list[Any] = [None] * len(items)
+
+    def task(index: int) -> Iterator[None]:
+        results[index] = function(items[index])
+        yield
+
+    share(task, len(items), nanoseconds)
+    return results

@@ -14,7 +14,7 @@ import pytest
 from annealing.exact import all_states, assert_boltzmann, random_bqm
 
 from boltzkit import Annealer
-from boltzkit.kernels.cpu import sweep_tasks
+from boltzkit.kernels.cpu import tasks
 from boltzkit.sampling.sweeper import Sweeper
 
 sample = Annealer().sample
@@ -81,7 +81,7 @@ def test_every_mode_finds_the_ground_state(options, clamped):
 def test_a_sparse_problem_is_solved_alike_on_any_number_of_threads(monkeypatch):
     results = []
     for n_threads in (1, 3):
-        monkeypatch.setattr(sweep_tasks, "thread_count", lambda n_threads=n_threads: n_threads)
+        monkeypatch.setattr(tasks, "thread_count", lambda n_threads=n_threads: n_threads)
         results.append(sample(lattice(24, 0), num_reads=130, seed=0).record)
     np.testing.assert_array_equal(*results)
     assert np.median(results[0].energy) == -2 * 24**2
@@ -285,7 +285,7 @@ print(list(result.variables), result.record.sample.tolist())
     ids=str,
 )
 def test_ctrl_c_keeps_the_best_so_far(options, monkeypatch):
-    calls, share = iter(range(10**9)), sweep_tasks.share
+    calls, share = iter(range(10**9)), tasks.share
 
     def interrupting(task, n_tasks, nanoseconds):
         def watched(index):

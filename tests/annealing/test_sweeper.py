@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from annealing.exact import all_states, assert_boltzmann, energies_of, random_graph
 
-from boltzkit.kernels.cpu import sweep_tasks
+from boltzkit.kernels.cpu import tasks
 from boltzkit.models.graph import Graph, Topology
 from boltzkit.sampling.annealing import Annealing, anneal
 from boltzkit.sampling.schedules import automatic_range, start_temperature, temperatures
@@ -88,7 +88,7 @@ def test_at_zero_temperature_ties_stay_and_moves_are_reported():
 def test_the_thread_count_changes_nothing(density, monkeypatch):
     sweeper, results = Sweeper(random_graph(150, 0, density=density)), []
     for n_threads in (1, 3):
-        monkeypatch.setattr(sweep_tasks, "thread_count", lambda n_threads=n_threads: n_threads)
+        monkeypatch.setattr(tasks, "thread_count", lambda n_threads=n_threads: n_threads)
         results.append(random_states(200, 150, 0))
         sweeper.run(results[-1], np.linspace(0.1, 1, 100), 1)
     np.testing.assert_array_equal(*results)
@@ -102,7 +102,7 @@ def test_an_error_in_any_task_reaches_the_caller():
             raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
-        sweep_tasks.share(task, 10, nanoseconds=1e9)
+        tasks.share(task, 10, nanoseconds=1e9)
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def test_a_worker_forked_during_another_thread_s_fit_gets_its_blas_threads_back(
 def test_a_thread_that_outlives_the_main_one_still_gets_its_work_done():
     code = """
 import threading
-from boltzkit.kernels.cpu.sweep_tasks import share
+from boltzkit.kernels.cpu.tasks import share
 
 def work():
     threading.main_thread().join()

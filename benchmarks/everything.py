@@ -3,13 +3,9 @@
     pip install dwave-samplers ".[gp,onnx,detection]"
     python benchmarks/everything.py [FAMILY ...] [--jobs fit score ...] [--sizes tiny usual large]
 
-The data is generated. Times are CPU milliseconds on one thread, which other work on the machine moves far less than
-it moves the clock. docs/speed.md explains the rows.
+The data is generated. Times are milliseconds by the clock, with every library's own choice of threads, so the machine
+must be quiet. docs/speed.md explains the rows.
 """
-
-import os
-
-os.environ.update({f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")})
 
 import argparse
 import ctypes
@@ -30,17 +26,14 @@ from workloads import FAMILIES, USUAL_ROWS, start_up
 from boltzkit.cli.app import run
 
 SIZES = {"tiny": 100, "usual": USUAL_ROWS, "large": 10 * USUAL_ROWS}
-ENOUGH_SECONDS, MOST_REPEATS = 0.1, 20
+ENOUGH_SECONDS, MOST_REPEATS = 0.3, 20
+REST_SECONDS = 0.05  # for the last library's threads to stop spinning
 
 
 def seconds(work):
-    def clock():
-        times = os.times()
-        return time.process_time() + times.children_user + times.children_system
-
-    began = clock()
+    began = time.perf_counter()
     work()
-    return clock() - began
+    return time.perf_counter() - began
 
 
 def megabytes(field):
@@ -49,6 +42,7 @@ def megabytes(field):
 
 def measure(work):
     """The least time of a few calls, and how far the first raises the resident memory."""
+    time.sleep(REST_SECONDS)
     ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse, unseen, what earlier ones freed
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, times = megabytes("VmRSS"), [seconds(work)]
@@ -73,7 +67,10 @@ def figure(value):
 
 
 def time_family(name, sizes, picked, warm):
-    """``warm`` holds the work that has had its first call, in which modules and kernels are loaded."""
+    """Prints the family's rows, and yields our times and the peer's for each.
+
+    ``warm`` holds the work that has had its first call, in which modules and kernels are loaded.
+    """
     rows = defaultdict(dict)
     for size in sizes:
         for job in FAMILIES[name](SIZES[size]):
@@ -95,6 +92,20 @@ def time_family(name, sizes, picked, warm):
         commands = "; ".join(figure(each[0]) for each in lines if each)
         memory = "; ".join(f"{each[1]:.0f}" for each in ours[1:] if each)
         print("|", " | ".join([title, peer_name, *pairs, commands, memory]), "|", flush=True)
+        yield title, *([each and each[0] for each in times] for times in (ours, peers))
+
+
+def print_gaps(results):
+    """What to mend next, worst first."""
+    slower, growing = [], []
+    for title, ours, peers in results:
+        slower += [(a / b, f"{title} ({size})") for size, a, b in zip(SIZES, ours, peers, strict=True) if a and b]
+        if all(ours[1:]):
+            growing.append((ours[2] / ours[1], title))
+    print(f"\nAt least as fast as the peer: {sum(ratio <= 1 for ratio, _ in slower)} of {len(slower)}")
+    for heading, ratios, least in (("Slower", slower, 1), ("Growth for ten times the job", growing, 12)):
+        worst = [f"{title} {ratio:.1f}x" for ratio, title in sorted(ratios, reverse=True) if ratio > least]
+        print(f"{heading}: {', '.join(worst) or 'none'}")
 
 
 def main():
@@ -112,15 +123,17 @@ def main():
 
     print("| Job | Peer | Tiny | Usual | Large | Command line | MB |", "|---" * 7 + "|", sep="\n")
     gc.freeze()  # as the command line does, so that no call pays for a walk over all that was imported
-    warm = set()
+    warm, results = set(), []
     for name in filter(FAMILIES.__contains__, options.families):
         with TemporaryDirectory() as folder, chdir(folder):
-            time_family(name, options.sizes, options.jobs, warm)
+            results += time_family(name, options.sizes, options.jobs, warm)
+    print_gaps(results)
     if "start-up" in options.families:
         print("\n| New process | First run | Later runs | Peer | Its time |", "|---" * 5 + "|", sep="\n")
         with TemporaryDirectory() as folder, chdir(folder):
             for title, ours, peer_name, peer in start_up():
-                first, later, theirs = (figure(1e3 * seconds(work)) for work in (ours, ours, peer))
+                first, later = figure(1e3 * seconds(ours)), figure(1e3 * min(seconds(ours) for _ in range(2)))
+                theirs = figure(1e3 * min(seconds(peer) for _ in range(2))) if peer else ""
                 print(f"| {title} | {first} | {later} | {peer_name} | {theirs} |", flush=True)
 
 

@@ -1,10 +1,12 @@
 """The jobs that ``everything.py`` times. Each family takes a number of rows, and writes its files where it runs."""
 
 import compileall
+import gzip
 import json
 import os
 import pickle
 import shutil
+import struct
 import subprocess
 import sys
 from collections.abc import Callable
@@ -22,6 +24,7 @@ import scipy.sparse
 import torch
 from classic import their_rbf
 from dwave.samplers import SimulatedAnnealingSampler
+from PIL import Image
 from rbm_speed import half_on
 from sklearn import datasets, linear_model, neural_network
 from sklearn.base import clone
@@ -31,7 +34,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
 import boltzkit as bk
-from boltzkit.io.data import read_data, write_data
+from boltzkit.estimators.vision.picture_rows import PictureInputs
+from boltzkit.io.data import read_data, write_data, write_filled
+from boltzkit.io.problems import read_problem
 from boltzkit.kernels.deep.draws import N_DRAWS
 
 USUAL_ROWS = 2000
@@ -80,9 +85,9 @@ def words(n_rows, n_words=10_000, length=60):
     return scipy.sparse.csr_matrix((np.ones(ranks.size, np.float32), places), (n_rows, n_words)), y
 
 
-def pictures(n_rows):
+def pictures(shape, n_rows):
     random = np.random.default_rng(1)
-    return random.random((n_rows, 1, 32, 32), np.float32), np.arange(n_rows) % 10
+    return random.random((n_rows, *shape), np.float32), np.arange(n_rows) % 10
 
 
 def mixed(n_rows):
@@ -122,18 +127,25 @@ def fit_line(cli_name, settings, data):
     return f"fit {data} --model {cli_name} {options} -o fitted.safetensors"
 
 
-def keeping(model, data, exports=True):
+def keeping(model, data, exports=True, grows=False):
     """Saves the model for the commands, and returns the jobs of saving, loading, reporting and exporting it."""
     saves = partial(model.save, "model"), lambda: Path("pickle").write_bytes(pickle.dumps(model))
     loads = partial(bk.load, "model"), lambda: pickle.loads(Path("pickle").read_bytes())
     for save in saves:
         save()
-    jobs = [Job(name, ours, "pickle", peer) for name, (ours, peer) in (("save", saves), ("load", loads))]
+    jobs = [Job(name, ours, "pickle", peer, grows=grows) for name, (ours, peer) in (("save", saves), ("load", loads))]
     if data:
         jobs.append(Job("report", None, line=f"report model {data} -o report.html"))
     if exports:
-        jobs.append(Job("export", None, "torch.onnx, 2 layers", export_two_layers, "export model -o model.onnx"))
-    return [job._replace(grows=False) for job in jobs]
+        line = "export model -o model.onnx"
+        jobs.append(Job("export", None, "torch.onnx, 2 layers", export_two_layers, line, grows))
+    return jobs
+
+
+def large_model(make_model, n_rows):
+    """Of 1,000 inputs, and as many hidden units as other jobs have rows."""
+    X = binary(10, 1000)
+    return keeping(make_model(n_rows).fit(X, X[:, 0]), None, grows=True)
 
 
 def export_two_layers():
@@ -233,6 +245,12 @@ class PlainTorch:
         return torch.cat([self.network.eval()(rows).argmax(1) for rows in torch.from_numpy(X).split(BATCH)])
 
 
+def convolutional(name, make_network, shape, rows_per_picture, n_rows, keeps=False):
+    cls, data, peer = partial(bk.ImageClassifier, name), partial(pictures, shape), partial(PlainTorch, make_network)
+    n_pictures = max(n_rows // rows_per_picture, 20 if keeps else 2)
+    return supervised(name, cls, LOOP | {"augmentation": None}, data, peer, n_pictures, keeps)
+
+
 def machine(n_rows, width=32, n_hidden=8, n_updates=20):
     X, settings = binary(n_rows, width), {"n_components": n_hidden, "n_iter": n_updates}
     model, data, gaps = bk.BoltzmannMachine(random_state=0, **settings), stored(X, "data"), with_gaps(X[: n_rows // 10])
@@ -313,13 +331,62 @@ def files(n_rows):
     yield Job("Parquet read", partial(read_data, path), "DuckDB", lambda: duckdb.read_parquet(str(path)).df())
 
 
+def other_files(n_rows):
+    """Other ways to save a table, and the other formats."""
+    frame, pixels = mixed(10 * n_rows), (255 * binary(n_rows, 784)).astype(np.uint8)
+    text = Path(stored(frame, "mixed")).read_bytes()
+    for name, content, settings in (
+        ("gzip.csv.gz", gzip.compress(text, 1), {}),
+        ("semicolons.csv", text.replace(b",", b";").replace(b".", b","), {"sep": ";", "decimal": ","}),
+        ("titled.csv", b"Sales\n\n" + text, {"skiprows": 2}),
+    ):
+        (path := Path(name)).write_bytes(content)
+        peer = partial(pd.read_csv, path, **settings)
+        yield Job(f"{name.split('.')[0]} CSV read", partial(read_data, path), "pandas", peer)
+    source, target, first = Path("mixed.csv"), Path("out.csv"), frame.bfill().iloc[0]
+
+    def fill():
+        dataset = read_data(source)
+        write_filled(dataset, source, dataset.rows.fillna(first), target, None)
+
+    yield Job("CSV fill", fill, "pandas", lambda: pd.read_csv(source).fillna(first).to_csv(target, index=False))
+    write_data(frame[: n_rows // 2], book := Path("table.xlsx"))
+    yield Job("Excel read", partial(read_data, book), "pandas", partial(pd.read_excel, book))
+    write_data(pixels, npy := Path("a.npy"))
+    yield Job("NPY read and sum", lambda: read_data(npy).rows.sum(), "NumPy", lambda: np.load(npy).sum())
+    write_data(pixels, npz := Path("a.npz"))
+    yield Job("NPZ read", partial(read_data, npz), "NumPy", lambda: np.load(npz)["data"])
+    (idx := Path("a.idx.gz")).write_bytes(
+        gzip.compress(struct.pack(">HBB2I", 0, 8, 2, *pixels.shape) + pixels.tobytes(), 1)
+    )
+    yield Job("IDX read", partial(read_data, idx), "gzip", lambda: gzip.decompress(idx.read_bytes()))
+    edges = np.random.default_rng(1).integers(1, n_rows + 1, (10 * n_rows, 3))
+    np.savetxt("gset.txt", edges, "%d", header=f"{n_rows} {len(edges)}", comments="")
+
+    def their_graph():
+        i, j, weights = (table := np.loadtxt("gset.txt", skiprows=1))[table[:, 0] != table[:, 1]].T
+        couplings = i.astype(int) - 1, j.astype(int) - 1, weights
+        return dimod.BinaryQuadraticModel.from_numpy_vectors(np.zeros(n_rows), couplings, 0, "SPIN")
+
+    yield Job("Gset read", partial(read_problem, "gset.txt"), "np.loadtxt, dimod", their_graph)
+    for number, row in enumerate(pixels[: n_rows // 4]):
+        (folder := Path(f"pictures{n_rows}", str(number % 5))).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(row.reshape(28, 28)).save(folder / f"{number}.png")
+    yield Job(
+        "picture folder read",
+        lambda: PictureInputs.learn(folder.parent).read(np.arange(n_rows // 4)),
+        "Pillow",
+        lambda: np.stack([np.asarray(Image.open(path), "f4") for path in sorted(folder.parent.glob("*/*"))]),
+    )
+
+
 def start_up():
     """From a copy of the package as pip leaves it, with its bytecode. Each line begins with no compiled kernel."""
     shutil.copytree(Path(bk.__file__).parent, "boltzkit", ignore=shutil.ignore_patterns("__pycache__"))
     compileall.compile_dir("boltzkit", quiet=1)
 
     def python(*arguments, cache="peer"):
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(cache).resolve())}
+        environment = os.environ | {name: str(Path(cache).resolve()) for name in ("NUMBA_CACHE_DIR", "MPLCONFIGDIR")}
         return partial(subprocess.run, [sys.executable, *arguments], env=environment, capture_output=True, check=True)
 
     def importing(module):
@@ -332,15 +399,18 @@ def start_up():
         "solve graph.txt": importing("dwave.samplers"),
         f"fit {data} --n-iter 2 -o model": importing("sklearn.neural_network"),
         f"fit {frame} --target l --n-iter 2 -o model": importing("torch, sklearn.neural_network"),
+        "demo": ("", None),
     }
     for number, (line, peer) in enumerate(lines.items()):
         yield f"`{line}`", python("-m", "boltzkit", *line.split(), cache=f"cache{number}"), *peer
+    fit = f"import numpy, {{0}}; {{0}}.{{1}}(n_iter=2).fit(numpy.load('{data}'))".format
+    ours, theirs = python("-c", fit("boltzkit", "RBM"), cache="cache"), fit("sklearn.neural_network", "BernoulliRBM")
+    yield "A script that fits an RBM", ours, "the same with BernoulliRBM", python("-c", theirs)
 
 
 PCD = LOOP | {"algorithm": "pcd", "gibbs_steps": 1, "learning_rate": 0.05}
 LAYERED = LOOP | {"hidden_layer_sizes": LAYERS}
 PRETRAINED = LAYERED | {"pretrain_iter": PASSES}
-PLAIN_PICTURES = LOOP | {"augmentation": None}
 ENCODER = make_column_transformer(
     (make_pipeline(SimpleImputer(), MinMaxScaler()), make_column_selector(dtype_include="number")),
     remainder=OneHotEncoder(sparse_output=False, handle_unknown="ignore"),
@@ -371,14 +441,16 @@ FAMILIES = {
         amounts,
         partial(StackedRBMs, neural_network.MLPRegressor),
     ),
-    "LeNet5": lambda n_rows: supervised(
-        "lenet5",
-        partial(bk.ImageClassifier, "lenet5"),
-        PLAIN_PICTURES,
-        pictures,
-        partial(PlainTorch, bk.nets.LeNet5),
-        max(n_rows // 4, 20),
+    "LeNet5": partial(convolutional, "lenet5", bk.nets.LeNet5, (1, 32, 32), 4, keeps=True),
+    "MultiColumn": partial(
+        convolutional, "multicolumn", partial(bk.nets.MultiColumn, 5, activation="relu", widths=[None]), (1, 28, 28), 20
     ),
+    "ResNet20": partial(convolutional, "resnet20", partial(bk.nets.ResNet, 20), (3, 32, 32), 40),
+    "ResNet18": partial(convolutional, "resnet18", partial(bk.nets.ResNet, 18, 10), (3, 64, 64), 100),
+    "AlexNet": partial(convolutional, "alexnet", partial(bk.nets.AlexNet, 10), (3, 224, 224), 200),
     "RCNN": detector,
+    "LargeRBM": partial(large_model, partial(bk.RBM, n_iter=1)),
+    "LargeMLP": partial(large_model, lambda width: bk.MLPClassifier((width,), n_iter=1)),
     "Files": files,
+    "OtherFiles": other_files,
 }

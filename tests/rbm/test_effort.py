@@ -91,3 +91,29 @@ def test_a_narrow_mode_that_holds_the_mass_is_found(seed):
     samples, _ = equilibrium.sample(50, torch.full((100,), torch.nan), seed)
     assert (samples.numpy() == (signs > 0)).mean() > 0.95
     assert equilibrium.log_partition.value == pytest.approx(truth, abs=0.1)
+
+
+def wells(signs, log_masses, n_idle=0):
+    """A narrow mode at each row of ``signs``, beside a broad one of mass 1."""
+    weights = np.pad(4 * signs, ((0, n_idle), (0, 0)))
+    hidden_bias = np.pad(log_masses, (0, n_idle)) - (np.logaddexp(0, weights) - np.log(2)).sum(1)
+    return Machine(weights, np.zeros(signs.shape[1]), hidden_bias).rbm()._equilibrium().model
+
+
+@pytest.mark.parametrize("seed", [8, 9, 10])  # where neither the witnesses nor annealing reach it
+def test_holding_some_units_leads_into_a_mode_that_had_no_witness(seed):
+    signs = np.random.default_rng(seed).choice([-1.0, 1.0], (10, 80))
+    model = wells(signs, np.r_[-9.0, np.zeros(9)], n_idle=20)
+    values = torch.tensor(np.where(np.arange(80) < 24, signs[0] > 0, np.nan)).float()  # worth 16 nats
+    samples, _ = Equilibrium(model, torch.from_numpy(signs[1:] > 0), seed).sample(30, values, seed)
+    assert (samples.numpy() == (signs[0, 24:] > 0)).mean() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_scouts_in_a_broad_mode_take_no_component_from_a_narrow_one(seed):
+    signs = np.random.default_rng(seed).choice([-1.0, 1.0], (30, 120))
+    equilibrium = Equilibrium(wells(signs, np.full(30, 3.0)), torch.from_numpy(signs > 0), seed)
+    centres, mixtures = torch.from_numpy(signs > 0).float(), (equilibrium.mixture, equilibrium._mixture_path.mixture)
+    before, after = (mixture.log_evidence(centres).max(1).values for mixture in mixtures)
+    assert (before > -15).sum() >= 15
+    assert after[before > -15].min() > -20

@@ -30,7 +30,7 @@ _N_CHAINS = 128
 _HEAVIEST = 16  # a weight beyond this calls for slower annealing, not for more chains
 _CHAINS_PER_SAMPLE = 8  # where no pilot has light weights
 _FEWEST_SAMPLES = 32  # that chains are annealed for: resampling from a handful would be biased
-_N_COMPONENTS = 32
+_N_COMPONENTS, _N_SCOUTED_COMPONENTS = 32, 16
 _PARTING_SWEEPS = 200  # after resampling, copies of one chain move apart
 _SAMPLES_AT_ONCE = 512
 
@@ -145,10 +145,7 @@ class Equilibrium:
 
     @cached_property
     def _mixture_path(self) -> Path:
-        most_steps = steps_within(_PILOT_SECONDS, self.model, 4 * _N_CHAINS)
-        rows = torch.cat([self._explored.rows, self._scouted.rows])
-        mixture = fit_mixture(self.backend, self.model.visible, rows, _N_COMPONENTS)
-        return with_model_shares(Cooling(self.model, mixture), most_steps, derive(self.seed, 7))
+        return _path_into_modes(self.model, self.mixture, self._scouted, derive(self.seed, 7))
 
     def _paths(self) -> Iterator[Path]:
         """Where annealing can start. Each is prepared only if those before it did not do.
@@ -226,12 +223,8 @@ class Equilibrium:
 
     def _candidates(self, model: Bipartite, n_samples: int, values: Tensor, seed: int) -> tuple[Tensor, Tensor]:
         """Weighted states of ``model``, which is given ``values``: as many as the pilots ask for, within the budget."""
-        pilot, is_light = self._sampling_pilot
-        path = pilot.path.given(values)
-        if is_light and model is not self.model:  # holding some units can make a light mode the heaviest
-            rows = self.backend.unpack(self._witnesses, self.model.n_visible)[:, values.isnan()]
-            witnesses = settle(model, self.backend.pack(rows), derive(self.seed, 9)).states
-            pilot, is_light = self._race_for_samples([path], witnesses)
+        pilot, is_light = self._sampling_pilot if model is self.model else self._pilot_given(model, values)
+        path = pilot.path
         seconds = _SAMPLING_SECONDS * max(n_samples / 2000, 1)
         most_chains, most_steps = _affordable(model, _CHAINS_PER_SAMPLE * n_samples, seconds)
         if is_light:
@@ -246,6 +239,19 @@ class Equilibrium:
     def _sampling_pilot(self) -> tuple[RoundTrip, bool]:
         return self._race_for_samples(self._paths(), self._witnesses)
 
+    def _pilot_given(self, model: Bipartite, values: Tensor) -> tuple[RoundTrip, bool]:
+        """The heaviest mode may now be one that was too light to have a witness, so modes are sought anew."""
+        rows = self.backend.unpack(self._witnesses, self.model.n_visible)[:, values.isnan()]
+        settled = settle(model, self.backend.pack(rows), derive(self.seed, 9))
+        scouted = scout(model, derive(self.seed, 12))
+
+        def paths() -> Iterator[Path]:
+            yield self._sampling_pilot[0].path.given(values)
+            mixture = fit_mixture(self.backend, model.visible, settled.rows, _N_COMPONENTS)
+            yield _path_into_modes(model, mixture, scouted, derive(self.seed, 13))
+
+        return self._race_for_samples(paths(), torch.cat([settled.states, scouted.states], dim=1))
+
     def _race_for_samples(self, paths: Iterable[Path], witnesses: Tensor) -> tuple[RoundTrip, bool]:
         def confirm(pilot: RoundTrip) -> RoundTrip | None:
             # A trajectory resamples on the way, which hides how uneven its weights were.
@@ -253,6 +259,12 @@ class Equilibrium:
 
         n_steps = min(steps_within(_PILOT_SECONDS, self.model, _N_CHAINS), 1024)
         return race(paths, witnesses, n_steps, derive(self.seed, 8, 0), confirm)
+
+
+def _path_into_modes(model: Bipartite, mixture: Mixture, scouted: Findings, seed: int) -> Path:
+    """Scouts get components of their own. Scattered over a broad mode, they would take those that narrow ones need."""
+    mixture = mixture.joined(fit_mixture(model.backend, model.visible, scouted.rows, _N_SCOUTED_COMPONENTS), 0.2)
+    return with_model_shares(Cooling(model, mixture), steps_within(_PILOT_SECONDS, model, 4 * _N_CHAINS), seed)
 
 
 def _if_light(trip: RoundTrip, witnesses: Tensor, seed: int) -> RoundTrip | None:

@@ -48,6 +48,11 @@ class Mixture:
     def with_shares(self, counts: Tensor) -> "Mixture":
         return Mixture(self.backend, self.layer, self.fields, counts.log())
 
+    def joined(self, other: "Mixture", share: float) -> "Mixture":
+        """With the components of ``other`` too, which together get ``share``."""
+        shares = torch.cat([(1 - share) * self.log_shares.exp(), share * other.log_shares.exp()])
+        return Mixture(self.backend, self.layer, torch.cat([self.fields, other.fields]), shares.log())
+
     def denoised(self, rows: Tensor, means: Tensor) -> "Mixture":
         """Each component refitted to the ``means`` that stand for its ``rows``. Means need far less smoothing."""
         owners, means = self.log_evidence(rows.float()).softmax(1), means.double()

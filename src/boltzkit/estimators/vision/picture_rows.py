@@ -19,6 +19,7 @@ from boltzkit.kernels.cpu.tasks import in_parallel
 LARGE_SIDE = 512  # files beyond this may be decoded smaller
 _MOST_KEPT_CELLS, _CELLS_AT_ONCE = 2**28, 2**24
 _SAMPLE_CELLS, _SAMPLE_PICTURES = 2**21, 32
+_SHARED_BYTES = 2**13  # a smaller file's time goes on Python, where threads only get in each other's way
 _LUMINANCE = (0.299, 0.587, 0.114)
 _FAR = 16  # times the training range: pixels beyond are in other units
 
@@ -112,8 +113,9 @@ class PictureRows(InputRows):
         def fill(place: int) -> None:
             pictures[place] = _named(self._read_one, self.sources, rows[place]).numpy()[0]
 
-        are_paths = all(isinstance(self.sources[row], str | os.PathLike) for row in rows)
-        in_parallel(fill, range(len(rows)), math.inf if are_paths else 0)  # an image may occur twice
+        are_paths = all(isinstance(self.sources[row], str | os.PathLike) for row in rows)  # an image may occur twice
+        are_large = are_paths and any(os.path.getsize(self.sources[row]) > _SHARED_BYTES for row in rows[:4])
+        in_parallel(fill, range(len(rows)), math.inf if are_large else 0)
         return torch.from_numpy(pictures)
 
     def _read_one(self, source: Any) -> Tensor:

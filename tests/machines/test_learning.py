@@ -109,8 +109,10 @@ def test_rare_bursts_keep_their_share_of_the_covariances():
     spikes = random.random((16_000, 40)) < np.where(random.random((16_000, 1)) < 0.02, 0.4, 0.03)
     centred = spikes - spikes.mean(axis=0)
     errors = np.sqrt(np.square(centred).T @ np.square(centred)) / len(spikes)
-    gaps = (np.cov(bk.BoltzmannMachine(random_state=0).fit(spikes).sample(60_000).T) - np.cov(spikes.T)) / errors
-    assert np.mean(np.square(gaps[np.triu_indices(40, 1)])) < 1
+    # The noise of the bursts' share is common to all pairs, so it takes many samples and more than one fit to even out.
+    samples = (bk.BoltzmannMachine(random_state=seed).fit(spikes).sample(240_000) for seed in (0, 1))
+    gaps = [((np.cov(rows.T) - np.cov(spikes.T)) / errors)[np.triu_indices(40, 1)] for rows in samples]
+    assert np.mean(np.square(gaps)) < 1
 
 
 def test_a_sparse_graph_is_learned_on_its_own_edges():

@@ -2,11 +2,15 @@
 
 import contextlib
 import os
+import signal
 import warnings
 
 import pytest
 import torch
 from devices.simulated import simulated_gpu
+
+# A shell starts a background job with Ctrl-C ignored, and the tests that press it would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:

@@ -4,11 +4,11 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import int64
 
 from boltzkit.kernels.cpu.functions import exponential, sigmoid
 from boltzkit.kernels.cpu.graph_bits import LANES
-from boltzkit.kernels.cpu.jit import inline, kernel
+from boltzkit.kernels.cpu.jit import kernel
+from boltzkit.kernels.cpu.memory import address_of
 from boltzkit.kernels.cpu.simd import lane_maximum, lane_sum, load, multiply_add, select, splat, store
 from boltzkit.kernels.cpu.sweep_rules import FLOATS
 from boltzkit.kernels.streams import generator
@@ -59,11 +59,6 @@ def _points(n_free: int, key: int) -> np.ndarray:
     return ((ranks.T + 0.5) / N_DRAWS).astype(np.float32, order="C")
 
 
-@inline
-def _at(array: np.ndarray, row: int, column: int) -> int:
-    return int64(array.ctypes.data) + 4 * (row * array.shape[1] + column)
-
-
 @kernel
 def _settle(matrices: np.ndarray, nets: np.ndarray, guesses: np.ndarray) -> None:
     """Mean field from three ``guesses`` for each row. ``nets`` comes as the fields, and leaves as the whole inputs."""
@@ -72,18 +67,18 @@ def _settle(matrices: np.ndarray, nets: np.ndarray, guesses: np.ndarray) -> None
         fields = net.copy()
         for iteration in range(_ITERATIONS + 1):
             for first in range(0, net.shape[1], LANES):
-                low = middle = high = load(FLOATS, _at(fields, 0, first))
+                low = middle = high = load(FLOATS, address_of(fields, 0, first))
                 for unit in range(len(matrix)):
-                    weights = load(FLOATS, _at(matrix, unit, first))
+                    weights = load(FLOATS, address_of(matrix, unit, first))
                     low = multiply_add(weights, guess[0, unit], low)
                     middle = multiply_add(weights, guess[1, unit], middle)
                     high = multiply_add(weights, guess[2, unit], high)
-                store(_at(net, 0, first), low)
-                store(_at(net, 1, first), middle)
-                store(_at(net, 2, first), high)
+                store(address_of(net, 0, first), low)
+                store(address_of(net, 1, first), middle)
+                store(address_of(net, 2, first), high)
             for at in range(0, net.size if iteration < _ITERATIONS else 0, LANES):
-                old, new = load(FLOATS, _at(guess, 0, at)), sigmoid(load(FLOATS, _at(net, 0, at)), _LIMIT)
-                store(_at(guess, 0, at), multiply_add(new - old, _DAMPING, old))
+                old, new = load(FLOATS, address_of(guess, 0, at)), sigmoid(load(FLOATS, address_of(net, 0, at)), _LIMIT)
+                store(address_of(guess, 0, at), multiply_add(new - old, _DAMPING, old))
         fields[0, 0] = 0  # Numba frees an array after its last use, and does not count uses of its address
 
 
@@ -108,22 +103,24 @@ def _weigh(
         matrix, peak = matrices[min(row, len(matrices) - 1)], -np.inf
         for first in range(0, N_DRAWS, LANES):
             for unit in range(n_free):
-                is_on = load(FLOATS, _at(points, unit, first)) < rows[row, 2, unit]
-                store(_at(states, unit, first), select(is_on, splat(FLOATS, 1.0), 0.0))
+                is_on = load(FLOATS, address_of(points, unit, first)) < rows[row, 2, unit]
+                store(address_of(states, unit, first), select(is_on, splat(FLOATS, 1.0), 0.0))
             log_weights = splat(FLOATS, 0.0)
             for unit in range(n_free):
                 net = splat(FLOATS, 0.0)
                 for other in range(n_free):
-                    net = multiply_add(load(FLOATS, _at(states, other, first)), matrix[unit, other], net)
-                log_weights += load(FLOATS, _at(states, unit, first)) * multiply_add(net, 0.5, rows[row, 1, unit])
-                store(_at(nets, unit, first), net + rows[row, 0, unit])
-            store(_at(weights, 0, first), log_weights)
+                    net = multiply_add(load(FLOATS, address_of(states, other, first)), matrix[unit, other], net)
+                log_weights += load(FLOATS, address_of(states, unit, first)) * multiply_add(
+                    net, 0.5, rows[row, 1, unit]
+                )
+                store(address_of(nets, unit, first), net + rows[row, 0, unit])
+            store(address_of(weights, 0, first), log_weights)
             peak = max(peak, lane_maximum(log_weights))
         peaks[row], totals[row], squares[row], sums[row] = peak, 0.0, 0.0, 0.0
         for first in range(0, N_DRAWS, LANES):
-            weight = exponential(load(FLOATS, _at(weights, 0, first)) - peak, _LIMIT)
+            weight = exponential(load(FLOATS, address_of(weights, 0, first)) - peak, _LIMIT)
             totals[row] += lane_sum(weight)
             squares[row] += lane_sum(weight * weight)
             for unit in range(n_free):
-                sums[row, unit] += lane_sum(weight * sigmoid(load(FLOATS, _at(nets, unit, first)), _LIMIT))
+                sums[row, unit] += lane_sum(weight * sigmoid(load(FLOATS, address_of(nets, unit, first)), _LIMIT))
     room[0, 0] = 0

@@ -13,6 +13,7 @@ from numba import float64, int64
 
 from boltzkit.kernels.cpu.functions import exponential
 from boltzkit.kernels.cpu.jit import inline, kernel
+from boltzkit.kernels.cpu.memory import address_of
 from boltzkit.kernels.cpu.simd import (
     Vector,
     absolute,
@@ -58,11 +59,6 @@ def sum_states(couplings: np.ndarray, fields: np.ndarray, wants_pairs: bool) -> 
 
 
 @inline
-def _cell(array: np.ndarray, row: int, column: int) -> int:
-    return int64(array.ctypes.data) + 8 * (row * array.shape[1] + column)
-
-
-@inline
 def _fold(table: int, half: int) -> Any:
     """Add the second ``half`` states to the first, and return their sum."""
     total = splat(_DOUBLES, 0.0)
@@ -88,18 +84,18 @@ def _sum_states(
             for pair in range(n_pairs):
                 weight = splat(_DOUBLES, couplings[pair, 0])
                 if couplings.shape[1] > 1:
-                    weight = load_where(_DOUBLES, _cell(couplings, pair, first), present)
+                    weight = load_where(_DOUBLES, address_of(couplings, pair, first), present)
                 store(weights + pair * _BYTES, weight)
                 store(factors + pair * _BYTES, exponential(weight, _REACH))
                 coupled += absolute(weight)
         reach = coupled
         for unit in range(n_units):
-            reach += absolute(load_where(_DOUBLES, _cell(fields, unit, first), present))
+            reach += absolute(load_where(_DOUBLES, address_of(fields, unit, first), present))
         # Where products of exponentials could overflow, the table holds their logarithms until it is whole.
         in_logs, peak = lane_maximum(reach) > _REACH, splat(_DOUBLES, 0.0)
         store(table, splat(_DOUBLES, 0.0 if in_logs else 1.0))
         for unit in range(n_units):
-            field, size = load_where(_DOUBLES, _cell(fields, unit, first), present), _BYTES << unit
+            field, size = load_where(_DOUBLES, address_of(fields, unit, first), present), _BYTES << unit
             store(table + size, field if in_logs else exponential(field, _REACH))
             for other in range(unit):
                 term = load(_DOUBLES, (weights if in_logs else factors) + (unit * (unit - 1) // 2 + other) * _BYTES)
@@ -114,14 +110,14 @@ def _sum_states(
             for at in range(table, end, _BYTES):
                 store(at, exponential(load(_DOUBLES, at) - peak, _REACH))
         for unit in range(n_units - 1, -1, -1):
-            store_where(_cell(fields, unit, first), _fold(table, 1 << unit), present)
+            store_where(address_of(fields, unit, first), _fold(table, 1 << unit), present)
             for other in range(unit - 1 if len(products) else -1, -1, -1):
                 both = _fold(table + (_BYTES << unit), 1 << other)
-                store_where(_cell(products, unit * (unit - 1) // 2 + other, first), both, present)
+                store_where(address_of(products, unit * (unit - 1) // 2 + other, first), both, present)
         share = 1.0 / load(_DOUBLES, table)
         for moments in (fields, products):
             for row in range(len(moments)):
-                at = _cell(moments, row, first)
+                at = address_of(moments, row, first)
                 store_where(at, load_where(_DOUBLES, at, present) * share, present)
         store_where(int64(log_sums.ctypes.data) + 8 * first, peak, present)
         for lane in range(min(_LANES, n_sets - first)):

@@ -11,5 +11,5 @@ def map_in_threads(n_bytes: int, function: Callable[..., Any], *arguments: Itera
     if n_bytes >= _FEWEST_BYTES:
         from boltzkit.kernels.cpu.tasks import in_parallel  # it imports Numba
 
-        return in_parallel(lambda parts: function(*parts), list(zip(*arguments, strict=False)), math.inf)
+        return in_parallel(lambda parts: function(*parts), list(zip(*arguments, strict=True)), math.inf)
     return list(map(function, *arguments))

@@ -14,6 +14,7 @@ from numba import float64, njit
 
 from boltzkit.kernels.cpu.functions import exponential, softplus_parts
 from boltzkit.kernels.cpu.jit import inline, kernel
+from boltzkit.kernels.cpu.memory import aligned
 from boltzkit.kernels.cpu.noise import uniform
 from boltzkit.kernels.cpu.simd import (
     Vector,
@@ -89,8 +90,8 @@ def new_work(tables: Tables) -> Work:
         gaps=np.empty(len(tables.units), np.int64),
         slots=np.empty(3 * len(tables.units), np.int64),
         values=np.empty(3 * len(tables.units)),
-        fields=aligned(MOST_GAPS + 3, width),
-        odds=aligned(2 * WIDEST_BEAM, width),
+        fields=aligned(MOST_GAPS + 3, width, make=np.empty),
+        odds=aligned(2 * WIDEST_BEAM, width, make=np.empty),
         roots=np.empty(2 * WIDEST_BEAM),
         boosts=np.empty(2 * WIDEST_BEAM),
         masses=np.empty(n_candidates),
@@ -105,11 +106,6 @@ def new_work(tables: Tables) -> Work:
 
 # ``inline`` compiles a helper alone and again in each function above it, so the short ones at the top are pasted in.
 _pasted = njit(inline="always")
-
-
-def aligned(n_rows: int, width: int) -> np.ndarray:
-    memory = np.empty(n_rows * width + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][: n_rows * width].reshape(n_rows, width)
 
 
 @inline

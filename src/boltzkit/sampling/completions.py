@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 from torch import Tensor
 
+from boltzkit.kernels.cpu.memory import aligned
 from boltzkit.kernels.cpu.tasks import share
 from boltzkit.kernels.cpu.threads import thread_count
 from boltzkit.models.layers import Bipartite, sweep_cost
@@ -21,7 +22,6 @@ from boltzkit.sampling.completion_kernel import (
     MOST_GAPS,
     STRIDE,
     Tables,
-    aligned,
     new_work,
     sum_rows,
 )
@@ -106,7 +106,7 @@ class Completions:
         layer, n_hidden = self._model.visible, self._model.n_hidden
         weights, visible_bias, hidden_bias = (part.cpu().double().numpy() for part in self._model.tensors())
         padded = aligned(layer.n_slots + 1, -(-n_hidden // LANES) * LANES)
-        padded[:], padded[-1] = 0, -LARGEST_FIELD / 2  # the padding is never on
+        padded[-1] = -LARGEST_FIELD / 2  # the padding is never on
         padded[:-1, :n_hidden], padded[-1, :n_hidden] = weights, hidden_bias
         spans = zip(layer.units, map(slice, layer.starts[:-1], layer.starts[1:]), strict=True)
         slots, values, steps = zip(*(_levels(unit, weights[at], visible_bias[at]) for unit, at in spans), strict=True)

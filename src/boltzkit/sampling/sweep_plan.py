@@ -8,6 +8,7 @@ import numpy as np
 
 from boltzkit.kernels.cpu import graph_arrays
 from boltzkit.kernels.cpu.graph_bits import LANES, padded
+from boltzkit.kernels.cpu.memory import aligned
 from boltzkit.kernels.cpu.sweep_chain import sweep_chains
 from boltzkit.kernels.cpu.sweep_lanes import sweep_lanes
 from boltzkit.kernels.cpu.sweep_tiles import MOST_CHAINS, SIDE, as_tiles, sweep_tiles
@@ -127,7 +128,6 @@ class Planner:
             starts, neighbours, slot_edges = graph.topology.neighbour_lists
             return starts, neighbours, couplings.take(slot_edges)
         width = -(-graph.n_units // LANES) * LANES
-        spare = np.zeros(graph.n_units * width + LANES, couplings.dtype)
-        weights = spare[-spare.ctypes.data % 64 // spare.itemsize :][: graph.n_units * width]
-        graph_arrays.fill_matrix(graph.edges, couplings, weights.reshape(graph.n_units, width))
-        return _NO_INDICES, _NO_INDICES, weights
+        weights = aligned(graph.n_units, width, couplings.dtype)
+        graph_arrays.fill_matrix(graph.edges, couplings, weights)
+        return _NO_INDICES, _NO_INDICES, weights.ravel()

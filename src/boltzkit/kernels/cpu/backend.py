@@ -10,6 +10,7 @@ from torch import Tensor
 from boltzkit.kernels.base import Backend, Ladder, Loop, Matrix, Optimizer, Parameters, Precisions, Tempering
 from boltzkit.kernels.cpu import activation, bridge, dense, gradient, product, real_activation, real_product, sharpening
 from boltzkit.kernels.cpu.lanes import LANES
+from boltzkit.kernels.cpu.memory import aligned
 from boltzkit.kernels.cpu.tape import Call, Tape, TaskFunction
 from boltzkit.kernels.cpu.tiles import TILE, Split
 from boltzkit.kernels.kinds import Layout
@@ -31,9 +32,7 @@ def split_rows(n_rows: int, n_tiles: int = 1, most: int = 256, multiple: int = L
 
 def _aligned_zeros(n_rows: int, n_columns: int, dtype: torch.dtype) -> np.ndarray:
     # From NumPy, because torch would wake its own threads, which then spin on the cores that the kernels need.
-    memory = np.zeros(n_rows * n_columns + 16, _NUMPY_TYPES[dtype])
-    skip = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[skip : skip + n_rows * n_columns].reshape(n_rows, n_columns)
+    return aligned(n_rows, n_columns, _NUMPY_TYPES[dtype])
 
 
 def _matching_parts(matrix: Matrix, values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
